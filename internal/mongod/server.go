@@ -1,0 +1,256 @@
+// Package mongod finds or installs MongoDB, and runs throwaway servers for the
+// tests, the demo and the benchmark.
+package mongod
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+)
+
+const (
+	loopback       = "127.0.0.1"
+	replicaSetName = "actorview"
+	startTimeout   = 2 * time.Minute
+	pollInterval   = 25 * time.Millisecond
+	portAttempts   = 5
+
+	exitCodeCannotListen = 48
+	codeInvalidOptions   = 72
+)
+
+// Options describes a server. The zero value is a one-node replica set.
+type Options struct {
+	// Parameters are server parameters, each given with --setParameter.
+	Parameters map[string]string
+	// ClassicEngine turns the slot-based query engine off, on versions that
+	// have internalQueryFrameworkControl. Some 8.x builds run $group several
+	// times slower in that engine.
+	ClassicEngine bool
+	// Standalone runs the server outside any replica set.
+	Standalone bool
+	// CacheGB is the size of the storage engine's cache; 0.5 if zero.
+	CacheGB float64
+	// Args are further arguments for mongod, such as --oplogSize.
+	Args []string
+	// Progress receives the output of an install, when one is needed.
+	Progress io.Writer
+}
+
+// A Server is a running mongod on a loopback port, whose data ends with it.
+type Server struct {
+	address string
+	dir     dataDir
+	child   *child
+	stop    sync.Once
+}
+
+// Start runs the mongod that Find gives, and returns once it accepts writes.
+// The context bounds only the start. On Linux the server dies with this
+// process; elsewhere it runs until Stop.
+func Start(ctx context.Context, opts Options) (*Server, error) {
+	binary, err := Find(ctx, opts.Progress)
+	if err != nil {
+		return nil, err
+	}
+	removeAbandonedDataDirs()
+
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	for attempt := 1; ; attempt++ {
+		server, err := launch(ctx, binary, opts)
+		if err == nil {
+			return server, nil
+		}
+		// Another process can take the free port before mongod binds it.
+		exit, exited := errors.AsType[*exec.ExitError](err)
+		if !exited || exit.ExitCode() != exitCodeCannotListen || attempt == portAttempts {
+			return nil, fmt.Errorf("start %s: %w", binary, err)
+		}
+	}
+}
+
+// Address returns the server's host and port.
+func (s *Server) Address() string { return s.address }
+
+// URI returns a connection string for the server, with no database.
+func (s *Server) URI() string { return "mongodb://" + s.address + "/?directConnection=true" }
+
+// Stop kills the server and removes its data. Later calls do nothing.
+func (s *Server) Stop() error {
+	var err error
+	s.stop.Do(func() {
+		s.child.kill()
+		err = s.dir.remove()
+	})
+	return err
+}
+
+func launch(ctx context.Context, binary string, opts Options) (*Server, error) {
+	port, err := freePort(ctx)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := newDataDir()
+	if err != nil {
+		return nil, err
+	}
+	running, err := startLogged(binary, opts.arguments(port, dir), dir.logPath())
+	if err != nil {
+		return nil, errors.Join(err, dir.remove())
+	}
+	server := &Server{address: net.JoinHostPort(loopback, port), dir: dir, child: running}
+	if err := server.prepare(ctx, opts); err != nil {
+		return nil, errors.Join(err, server.Stop())
+	}
+	return server, nil
+}
+
+func startLogged(binary string, args []string, logPath string) (*child, error) {
+	log, err := os.Create(logPath)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	cmd := exec.Command(binary, args...)
+	cmd.Stdout, cmd.Stderr = log, log
+	return startChild(cmd)
+}
+
+func (o Options) arguments(port string, dir dataDir) []string {
+	args := []string{
+		"--bind_ip", loopback,
+		"--port", port,
+		"--dbpath", dir.path,
+		"--wiredTigerCacheSizeGB", strconv.FormatFloat(cmp.Or(o.CacheGB, 0.5), 'f', -1, 64),
+	}
+	if runtime.GOOS != "windows" {
+		args = append(args, "--nounixsocket")
+	}
+	if !o.Standalone {
+		args = append(args, "--replSet", replicaSetName)
+	}
+	for name, value := range o.Parameters {
+		args = append(args, "--setParameter", name+"="+value)
+	}
+	return append(args, o.Args...)
+}
+
+func freePort(ctx context.Context) (string, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(loopback, "0"))
+	if err != nil {
+		return "", err
+	}
+	defer listener.Close()
+	_, port, err := net.SplitHostPort(listener.Addr().String())
+	return port, err
+}
+
+// prepare takes a server that was just launched to where it accepts writes.
+func (s *Server) prepare(ctx context.Context, opts Options) error {
+	// Only the log proves that what listens on the port is this server.
+	err := s.await(ctx, func() (bool, error) {
+		log, err := os.ReadFile(s.dir.logPath())
+		return bytes.Contains(log, []byte("Waiting for connections")), err
+	})
+	if err != nil {
+		return err
+	}
+
+	client, err := mongo.Connect(options.Client().ApplyURI(s.URI()))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = client.Disconnect(ctx) }()
+	admin := client.Database("admin")
+
+	if opts.ClassicEngine {
+		if err := forceClassicEngine(ctx, admin); err != nil {
+			return err
+		}
+	}
+	if opts.Standalone {
+		return nil
+	}
+	return s.becomePrimary(ctx, admin)
+}
+
+// forceClassicEngine sets the parameter by command, because on the command
+// line it stops a version that does not know it.
+func forceClassicEngine(ctx context.Context, admin *mongo.Database) error {
+	err := admin.RunCommand(ctx, bson.D{
+		{Key: "setParameter", Value: 1},
+		{Key: "internalQueryFrameworkControl", Value: "forceClassicEngine"},
+	}).Err()
+	if refusal, ok := errors.AsType[mongo.CommandError](err); ok && refusal.Code == codeInvalidOptions {
+		return nil
+	}
+	return err
+}
+
+func (s *Server) becomePrimary(ctx context.Context, admin *mongo.Database) error {
+	err := admin.RunCommand(ctx, bson.D{{Key: "replSetInitiate", Value: bson.D{
+		{Key: "_id", Value: replicaSetName},
+		{Key: "members", Value: bson.A{bson.D{{Key: "_id", Value: 0}, {Key: "host", Value: s.address}}}},
+	}}}).Err()
+	if err != nil {
+		return fmt.Errorf("initiate the replica set: %w", err)
+	}
+	return s.await(ctx, func() (bool, error) {
+		var hello struct {
+			IsWritablePrimary bool `bson:"isWritablePrimary"`
+		}
+		err := admin.RunCommand(ctx, bson.D{{Key: "hello", Value: 1}}).Decode(&hello)
+		return hello.IsWritablePrimary, err
+	})
+}
+
+// await polls until reached says so or fails, the server exits, or ctx ends.
+func (s *Server) await(ctx context.Context, reached func() (bool, error)) error {
+	tick := time.NewTicker(pollInterval)
+	defer tick.Stop()
+	for {
+		if done, err := reached(); done || err != nil {
+			return err
+		}
+		select {
+		case <-tick.C:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.child.exited:
+			return fmt.Errorf("it ended early (%w):\n%s", cmp.Or(s.child.err, errors.New("exit status 0")), s.complaints())
+		}
+	}
+}
+
+// complaints returns the last lines of the log that can say why the server
+// ended: errors, and what it printed before its JSON log began.
+func (s *Server) complaints() string {
+	const shown = 5
+	log, err := os.ReadFile(s.dir.logPath())
+	if err != nil {
+		return err.Error()
+	}
+	var lines []string
+	for line := range strings.Lines(string(log)) {
+		if !strings.HasPrefix(line, "{") || strings.Contains(line, `"s":"E"`) || strings.Contains(line, `"s":"F"`) {
+			lines = append(lines, line)
+		}
+	}
+	return strings.TrimSpace(strings.Join(lines[max(0, len(lines)-shown):], ""))
+}
