@@ -21,6 +21,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"github.com/actorview/actorview/internal/raw"
 )
 
 const (
@@ -31,7 +33,6 @@ const (
 	portAttempts   = 5
 
 	exitCodeCannotListen = 48
-	codeInvalidOptions   = 72
 )
 
 // Options describes a server. The zero value is a one-node replica set.
@@ -193,29 +194,24 @@ func (s *Server) prepare(ctx context.Context, opts Options) error {
 // forceClassicEngine sets the parameter by command, because on the command
 // line it stops a version that does not know it.
 func forceClassicEngine(ctx context.Context, admin *mongo.Database) error {
-	err := admin.RunCommand(ctx, bson.D{
-		{Key: "setParameter", Value: 1},
-		{Key: "internalQueryFrameworkControl", Value: "forceClassicEngine"},
-	}).Err()
-	if refusal, ok := errors.AsType[mongo.CommandError](err); ok && refusal.Code == codeInvalidOptions {
-		return nil
+	const parameter = "internalQueryFrameworkControl"
+	known, err := admin.RunCommand(ctx, raw.D("getParameter", "*")).Raw()
+	if err != nil || known.Lookup(parameter).IsZero() {
+		return err
 	}
-	return err
+	return admin.RunCommand(ctx, raw.D("setParameter", 1, parameter, "forceClassicEngine")).Err()
 }
 
 func (s *Server) becomePrimary(ctx context.Context, admin *mongo.Database) error {
-	err := admin.RunCommand(ctx, bson.D{{Key: "replSetInitiate", Value: bson.D{
-		{Key: "_id", Value: replicaSetName},
-		{Key: "members", Value: bson.A{bson.D{{Key: "_id", Value: 0}, {Key: "host", Value: s.address}}}},
-	}}}).Err()
-	if err != nil {
+	set := raw.D("_id", replicaSetName, "members", bson.A{raw.D("_id", 0, "host", s.address)})
+	if err := admin.RunCommand(ctx, raw.D("replSetInitiate", set)).Err(); err != nil {
 		return fmt.Errorf("initiate the replica set: %w", err)
 	}
 	return s.await(ctx, func() (bool, error) {
 		var hello struct {
 			IsWritablePrimary bool `bson:"isWritablePrimary"`
 		}
-		err := admin.RunCommand(ctx, bson.D{{Key: "hello", Value: 1}}).Decode(&hello)
+		err := admin.RunCommand(ctx, raw.D("hello", 1)).Decode(&hello)
 		return hello.IsWritablePrimary, err
 	})
 }
