@@ -195,8 +195,10 @@ func (s *Server) prepare(ctx context.Context, opts Options) error {
 // line it stops a version that does not know it.
 func forceClassicEngine(ctx context.Context, admin *mongo.Database) error {
 	const parameter = "internalQueryFrameworkControl"
-	known, err := admin.RunCommand(ctx, raw.D("getParameter", "*")).Raw()
-	if err != nil || known.Lookup(parameter).IsZero() {
+	if err := admin.RunCommand(ctx, raw.D("getParameter", 1, parameter, 1)).Err(); err != nil {
+		if _, unknown := errors.AsType[mongo.CommandError](err); unknown && !mongo.IsNetworkError(err) {
+			return nil
+		}
 		return err
 	}
 	return admin.RunCommand(ctx, raw.D("setParameter", 1, parameter, "forceClassicEngine")).Err()
