@@ -3,8 +3,8 @@ package value
 import (
 	"encoding/binary"
 	"math"
+	"math/big"
 	"strconv"
-	"strings"
 
 	"github.com/cockroachdb/apd/v3"
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -64,7 +64,8 @@ func appendDecimal(dst []byte, encoded bson.Decimal128) []byte {
 	case d.IsZero():
 		return appendDouble(dst, 0)
 	}
-	floor, _ := d.Float64() // out of range gives an infinity, which is the nearest double
+	nearest, _ := d.Float64() // an infinity when d is out of range
+	floor := max(-math.MaxFloat64, min(nearest, math.MaxFloat64))
 	side := d.Cmp(DecimalOfDouble(floor))
 	if side == 0 {
 		return appendDouble(dst, floor)
@@ -111,13 +112,13 @@ func Decimal(encoded bson.Decimal128) *apd.Decimal {
 	return d
 }
 
-// DecimalOfDouble rounds f to 34 significant digits and drops trailing zeros.
-// That is the decimal which the server holds equal to f.
+// DecimalOfDouble returns the very value of f, which must be finite, with as
+// many decimal places as that takes.
 func DecimalOfDouble(f float64) *apd.Decimal {
-	d, _, err := apd.NewFromString(strings.TrimPrefix(strconv.FormatFloat(f, 'e', decimalDigits-1, 64), "+"))
-	if err != nil {
-		panic("value: " + err.Error())
-	}
-	d.Reduce(d)
+	ratio := new(big.Rat).SetFloat64(math.Abs(f))
+	places := int64(ratio.Denom().BitLen() - 1) // n / 2^k = n × 5^k / 10^k
+	coefficient := new(big.Int).Exp(big.NewInt(5), big.NewInt(places), nil)
+	d := &apd.Decimal{Negative: f < 0, Exponent: int32(-places)}
+	d.Coeff.SetMathBigInt(coefficient.Mul(coefficient, ratio.Num()))
 	return d
 }
