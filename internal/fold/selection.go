@@ -93,7 +93,7 @@ func (r rule) admit(buf []byte, t Term) (kept Term, counts bool) {
 		}
 	}
 	if r.byValue {
-		t.Order = value.AppendKey(buf, t.Value)
+		return Term{Order: value.AppendKey(buf, t.Value), Value: t.Value}, true
 	}
 	return t, true
 }

@@ -101,7 +101,36 @@ func rank(t bson.Type) byte {
 }
 
 // appendBody appends what orders v among the values of its rank.
+// It calls itself directly: mutual recursion would make dst escape to the heap.
 func appendBody(dst []byte, v bson.RawValue) []byte {
+	doc := v.Value
+	switch v.Type {
+	case bson.TypeEmbeddedDocument, bson.TypeArray:
+	case bson.TypeCodeWithScope:
+		code := v.Value[lengthBytes:]
+		end := lengthBytes + binary.LittleEndian.Uint32(code)
+		dst, doc = appendString(dst, code[:end]), code[end:]
+	default:
+		return appendScalar(dst, v)
+	}
+	for rest := doc[lengthBytes:]; len(rest) > 1; {
+		elem, tail, ok := bsoncore.ReadElement(rest)
+		if !ok {
+			panic("value: malformed BSON document")
+		}
+		// The server compares a field's rank before its name.
+		field := elem.Value()
+		dst = append(dst, rank(bson.Type(field.Type)))
+		if v.Type != bson.TypeArray {
+			dst = append(append(dst, elem.KeyBytes()...), 0)
+		}
+		dst = appendBody(dst, bson.RawValue{Type: bson.Type(field.Type), Value: field.Data})
+		rest = tail
+	}
+	return append(dst, endOfFields)
+}
+
+func appendScalar(dst []byte, v bson.RawValue) []byte {
 	switch v.Type {
 	case bson.TypeInt32:
 		return appendInteger(dst, int64(v.Int32()))
@@ -113,8 +142,6 @@ func appendBody(dst []byte, v bson.RawValue) []byte {
 		return appendDecimal(dst, v.Decimal128())
 	case bson.TypeString, bson.TypeSymbol, bson.TypeJavaScript:
 		return appendString(dst, v.Value)
-	case bson.TypeEmbeddedDocument, bson.TypeArray:
-		return appendFields(dst, v.Value, v.Type == bson.TypeEmbeddedDocument)
 	case bson.TypeBinary, bson.TypeDBPointer:
 		// The length decides first; then the subtype and data, or the namespace and id.
 		dst = binary.BigEndian.AppendUint32(dst, binary.LittleEndian.Uint32(v.Value))
@@ -125,10 +152,6 @@ func appendBody(dst []byte, v bson.RawValue) []byte {
 		return binary.BigEndian.AppendUint64(dst, binary.LittleEndian.Uint64(v.Value)^signBit)
 	case bson.TypeTimestamp:
 		return binary.BigEndian.AppendUint64(dst, binary.LittleEndian.Uint64(v.Value))
-	case bson.TypeCodeWithScope:
-		code := v.Value[lengthBytes:]
-		end := lengthBytes + binary.LittleEndian.Uint32(code)
-		return appendFields(appendString(dst, code[:end]), code[end:], true)
 	default:
 		return dst
 	}
@@ -146,24 +169,6 @@ func appendString(dst, encoded []byte) []byte {
 		dst = append(append(dst, text[:nul]...), 0, 0xff)
 		text = text[nul+1:]
 	}
-}
-
-// appendFields follows the server, which compares a field's rank before its name.
-func appendFields(dst, doc []byte, named bool) []byte {
-	for rest := doc[lengthBytes:]; len(rest) > 1; {
-		elem, tail, ok := bsoncore.ReadElement(rest)
-		if !ok {
-			panic("value: malformed BSON document")
-		}
-		field := elem.Value()
-		dst = append(dst, rank(bson.Type(field.Type)))
-		if named {
-			dst = append(append(dst, elem.KeyBytes()...), 0)
-		}
-		dst = appendBody(dst, bson.RawValue{Type: bson.Type(field.Type), Value: field.Data})
-		rest = tail
-	}
-	return append(dst, endOfFields)
 }
 
 func invert(key []byte) {
