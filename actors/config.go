@@ -23,8 +23,8 @@ import (
 
 // The defaults of Config.
 const (
-	DefaultDebounce           = 10 * time.Millisecond
-	DefaultMaxDelay           = 50 * time.Millisecond
+	DefaultDebounce           = 2 * time.Millisecond
+	DefaultMaxDelay           = 20 * time.Millisecond
 	DefaultMaxTransactionRows = 10_000
 	DefaultMaxConcurrentRuns  = 4
 	DefaultGenerationGrace    = time.Minute

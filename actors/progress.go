@@ -1,0 +1,135 @@
+package actors
+
+import (
+	"context"
+	"sync"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/actorview/actorview/internal/value"
+	"github.com/actorview/actorview/router"
+)
+
+// maxBatchesInTransit are the stream's credits. Mailboxes are unbounded, so
+// this is what keeps a flood from filling them.
+const maxBatchesInTransit = 4
+
+// progress knows how far the changes that were read are committed.
+type progress struct {
+	mu sync.Mutex
+	// read is the last batch's frontier, and delivered that of the last one that all its partitions have taken in.
+	read, delivered bson.Timestamp
+	inTransit       []*ticket
+	backlogs        map[router.PartitionKey]backlog
+	// stored keeps the position from going back.
+	stored bson.Timestamp
+	// changed is closed and replaced on each change that someone may be waiting for.
+	changed chan struct{}
+}
+
+// ticket follows one batch to its partitions.
+type ticket struct {
+	frontier bson.Timestamp
+	// undelivered counts the partitions that have yet to take it in, and the router.
+	undelivered int
+}
+
+// backlog is one partition's work in hand.
+type backlog struct {
+	views int
+	// committed is a time through which it has none.
+	committed bson.Timestamp
+}
+
+func newProgress() *progress {
+	return &progress{backlogs: map[router.PartitionKey]backlog{}, changed: make(chan struct{})}
+}
+
+func (p *progress) issue(frontier bson.Timestamp, partitions int) *ticket {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	t := &ticket{frontier: frontier, undelivered: partitions + 1}
+	p.read, p.inTransit = frontier, append(p.inTransit, t)
+	return t
+}
+
+// punch records that one more receiver has taken a batch in. A partition reports its backlog first.
+func (p *progress) punch(t *ticket) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	t.undelivered--
+	for len(p.inTransit) > 0 && p.inTransit[0].undelivered == 0 {
+		p.delivered, p.inTransit = p.inTransit[0].frontier, p.inTransit[1:]
+		p.signal()
+	}
+}
+
+func (p *progress) report(partition router.PartitionKey, b backlog) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if b.views > 0 {
+		p.backlogs[partition] = b
+	} else if delete(p.backlogs, partition); len(p.backlogs) == 0 {
+		p.signal()
+	}
+}
+
+func (p *progress) signal() {
+	close(p.changed)
+	p.changed = make(chan struct{})
+}
+
+func (p *progress) frontier() bson.Timestamp {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.read
+}
+
+// position is a time through which every change is committed, or zero.
+func (p *progress) position() bson.Timestamp {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	position := p.delivered
+	for _, b := range p.backlogs {
+		position = value.Earlier(position, b.committed)
+	}
+	p.stored = value.Later(p.stored, position)
+	return p.stored
+}
+
+func (p *progress) inFlight() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	count := len(p.inTransit)
+	for _, b := range p.backlogs {
+		count += b.views
+	}
+	return count
+}
+
+func (p *progress) awaitRoom(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return p.await(ctx, func() bool { return len(p.inTransit) < maxBatchesInTransit })
+}
+
+func (p *progress) awaitIdle(ctx context.Context) error {
+	return p.await(ctx, func() bool { return len(p.inTransit) == 0 && len(p.backlogs) == 0 })
+}
+
+func (p *progress) await(ctx context.Context, holds func() bool) error {
+	for {
+		p.mu.Lock()
+		done, changed := holds(), p.changed
+		p.mu.Unlock()
+		if done {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package planner
+
+import (
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/actorview/actorview/internal/raw"
+)
+
+// stability says how far the order of joined documents must be pinned down.
+// The server's order follows its query plan, which a new index can change. But
+// an old term is taken out of a group by evaluating it again, and must come
+// out as it went in.
+type stability int
+
+const (
+	// anyOrder is for rows that are replaced whole.
+	anyOrder stability = iota
+	// stableArrays pins the order within an array, but not that of unwound documents.
+	stableArrays
+	// stableOrder pins both.
+	stableOrder
+)
+
+// rowStability pins arrays where a later stage could keep or drop a row by their order.
+func rowStability(stages []bson.Raw) stability {
+	if first := slices.IndexFunc(stages, isJoin); first >= 0 {
+		for _, stage := range stages[first:] {
+			if name, _ := raw.First(stage); name == "$match" || name == "$redact" {
+				return stableArrays
+			}
+		}
+	}
+	return anyOrder
+}
+
+// sortByID has a second field that no index has, or the server might walk the
+// whole _id index to save the sort.
+var sortByID = raw.Doc("$sort", raw.D("_id", 1, Carry, 1))
+
+// stabilize returns the stages that stand for a join.
+func (s stability) stabilize(join bson.Raw, after []bson.Raw) []bson.Raw {
+	name, spec := raw.First(join)
+	as := text(spec, "as")
+	pipeline, _ := raw.Documents(field(spec, "pipeline"))
+	if s == anyOrder || s == stableArrays && len(pipeline) == 0 && unwindsWhole(after, as) {
+		return []bson.Raw{join}
+	}
+	if name == "$graphLookup" {
+		sorted := raw.D("$sortArray", raw.D("input", "$"+as, "sortBy", raw.D("_id", 1)))
+		return []bson.Raw{join, raw.Doc("$set", raw.D(as, sorted))}
+	}
+	return []bson.Raw{raw.Doc(name, withField(spec, "pipeline", inStableOrder(pipeline, text(spec, "from") != "")))}
+}
+
+func unwindsWhole(stages []bson.Raw, array string) bool {
+	if len(stages) == 0 {
+		return false
+	}
+	name, spec := raw.First(stages[0])
+	return name == "$unwind" && unwound(spec) == array && text(spec, "includeArrayIndex") == ""
+}
+
+// inStableOrder sorts by _id wherever a sub-pipeline's order is left to the server.
+func inStableOrder(pipeline []bson.Raw, unordered bool) []bson.Raw {
+	stable := []bson.Raw{}
+	for _, stage := range pipeline {
+		name, spec := raw.First(stage)
+		switch {
+		case name == "$sort" && field(spec, "_id").IsZero():
+			stage = raw.Doc(name, withField(spec, "_id", 1))
+		case unordered && (name == "$match" || name == "$geoNear"):
+			stable = append(stable, stage)
+			continue
+		case unordered && name != "$sort":
+			stable = append(stable, sortByID)
+		}
+		stable, unordered = append(stable, stage), name == "$group"
+	}
+	if unordered {
+		stable = append(stable, sortByID)
+	}
+	return stable
+}

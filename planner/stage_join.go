@@ -1,0 +1,185 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/actorview/actorview/internal/raw"
+)
+
+func planJoin(d draft, stage bson.Raw) (draft, string, error) {
+	name, spec := raw.First(stage)
+	how := "evaluated for the changed documents"
+	if foreign, _ := joinKey(name, spec); foreign != "" {
+		how += fmt.Sprintf(", and for those that join a changed document of %q by %s", text(spec, "from"), foreign)
+	} else if from := text(spec, "from"); from != "" {
+		how += fmt.Sprintf("; with no equality to follow, a change of %q reaches every document", from)
+	}
+	return d.then(stage), how, nil
+}
+
+func isJoin(stage bson.Raw) bool {
+	name, _ := raw.First(stage)
+	return name == "$lookup" || name == "$graphLookup"
+}
+
+// prepareJoins describes the joins of a run of stages, one for each stage that
+// isJoin, and returns the stages as they must run for that to hold.
+func prepareJoins(stages []bson.Raw, needs stability) ([]bson.Raw, []Join) {
+	var joins []Join
+	prepared := make([][]bson.Raw, len(stages))
+	for i, stage := range stages {
+		prepared[i] = []bson.Raw{stage}
+		if !isJoin(stage) {
+			continue
+		}
+		name, spec := raw.First(stage)
+		foreign, local := joinKey(name, spec)
+		join := Join{From: text(spec, "from"), ForeignPath: foreign}
+		if path, ok := fieldPath(local); ok {
+			var unwinds []int
+			join.Origin, unwinds = trace(path, stages[:i])
+			for _, u := range unwinds {
+				prepared[u] = []bson.Raw{stages[u], refuseNestedArrays(stages[u])}
+			}
+		}
+		if pipeline, ok := raw.Documents(field(spec, "pipeline")); ok {
+			pipeline, join.Nested = prepareJoins(pipeline, needs)
+			join.Nested = append(join.Nested, unkeyedReads(pipeline)...)
+			stage = raw.Doc(name, withField(spec, "pipeline", pipeline))
+		}
+		prepared[i] = needs.stabilize(stage, stages[i+1:])
+		joins = append(joins, join)
+	}
+	return slices.Concat(prepared...), joins
+}
+
+// unkeyedReads lists what a sub-pipeline reads through $unionWith and $facet.
+// No key leads from there back to the outer documents.
+func unkeyedReads(stages []bson.Raw) []Join {
+	var joins []Join
+	var visit func(stages []bson.Raw, inside bool)
+	visit = func(stages []bson.Raw, inside bool) {
+		for _, stage := range stages {
+			switch name, spec := raw.First(stage); {
+			case name == "$unionWith":
+				collection, pipeline := unionOf(stage)
+				joins = append(joins, Join{From: collection})
+				visit(pipeline, true)
+			case name == "$facet":
+				for _, branch := range raw.Children(spec) {
+					pipeline, _ := raw.Documents(branch)
+					visit(pipeline, true)
+				}
+			case inside && isJoin(stage):
+				pipeline, _ := raw.Documents(field(spec, "pipeline"))
+				joins = append(joins, Join{From: text(spec, "from")})
+				visit(pipeline, true)
+			}
+		}
+	}
+	visit(stages, false)
+	return joins
+}
+
+// refuseNestedArrays fails on an unwound element that is an array itself. A
+// query on the stored path does not look into those, so it would miss the
+// document; the failure makes the view run in full instead.
+func refuseNestedArrays(unwind bson.Raw) bson.Raw {
+	_, spec := raw.First(unwind)
+	verdict := raw.D("$cond", bson.A{raw.D("$isArray", "$"+unwound(spec)), "a join key is in an array of arrays", "1"})
+	return raw.Doc("$match", raw.D("$expr", raw.D("$toInt", verdict)))
+}
+
+// addSearches gives each keyed join of a source's segment its Search.
+func addSearches(segment *Segment, stages []bson.Raw) {
+	if segment.Group != nil {
+		return
+	}
+	stages, position := withoutSorts(stages), -1
+	for i, stage := range stages {
+		if !isJoin(stage) {
+			continue
+		}
+		position++
+		foreign, local := joinKey(raw.First(stage))
+		before, _ := prepareJoins(stages[:i], stableOrder)
+		c := carrier{stages: []bson.Raw{carryIdentity}}
+		if foreign != "" && c.add(before) == nil {
+			c.emit("$replaceWith", raw.D(CarryIdentity, "$"+Carry+"."+CarryIdentity, TermKey, hideCarry(local)))
+			segment.Joins[position].Search = c.stages
+		}
+	}
+}
+
+// joinKey finds a path of the foreign documents and a local expression that
+// must share a value for the two to join.
+func joinKey(name string, spec bson.RawValue) (foreign string, local bson.RawValue) {
+	if name != "$lookup" {
+		return "", local
+	}
+	if foreign, path := text(spec, "foreignField"), text(spec, "localField"); isPlainPath(foreign) && isPlainPath(path) {
+		return foreign, raw.Value("$" + path)
+	}
+	pipeline, _ := raw.Documents(field(spec, "pipeline"))
+	for _, stage := range pipeline {
+		name, query := raw.First(stage)
+		if name != "$match" {
+			break
+		}
+		for _, pair := range equalities(query) {
+			for _, sides := range [][2]bson.RawValue{pair, {pair[1], pair[0]}} {
+				foreign, isField := fieldPath(sides[0])
+				if local := outerValue(sides[1], field(spec, "let")); isField && !local.IsZero() {
+					return foreign, local
+				}
+			}
+		}
+	}
+	return "", local
+}
+
+// equalities lists the operands of each $eq and $in expression that a query requires.
+func equalities(condition bson.RawValue) (pairs [][2]bson.RawValue) {
+	for name, v := range raw.Children(condition) {
+		switch operands := elements(v); {
+		case name == "$expr":
+			pairs = append(pairs, equalities(v)...)
+		case name == "$and":
+			for _, operand := range operands {
+				pairs = append(pairs, equalities(operand)...)
+			}
+		case (name == "$eq" || name == "$in") && len(operands) == 2:
+			pairs = append(pairs, [2]bson.RawValue{operands[0], operands[1]})
+		}
+	}
+	return pairs
+}
+
+// outerValue returns the outer document's expression for an operand that is a
+// variable of let, or the zero value.
+func outerValue(operand, let bson.RawValue) bson.RawValue {
+	// An array that defaults to [] matches no more than the array does.
+	if op, arguments := operator(operand); op == "$ifNull" {
+		if both := elements(arguments); len(both) == 2 && both[1].Type == bson.TypeArray && len(elements(both[1])) == 0 {
+			operand = both[0]
+		}
+	}
+	reference, _ := operand.StringValueOK()
+	variable, ok := strings.CutPrefix(reference, "$$")
+	if !ok || !isPlainPath(variable) {
+		return bson.RawValue{}
+	}
+	bound := field(let, topField(variable))
+	rest, _ := below(variable, topField(variable))
+	if path, isField := fieldPath(bound); isField {
+		return raw.Value("$" + path + rest)
+	}
+	if rest != "" {
+		return bson.RawValue{}
+	}
+	return bound
+}

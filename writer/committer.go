@@ -1,0 +1,209 @@
+package writer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
+	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
+	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
+
+	"github.com/actorview/actorview/internal/server"
+)
+
+const (
+	// lanes is the number of shared transactions at once. While they are busy,
+	// commits queue up and then go together, so batching costs a lone commit nothing.
+	lanes = 2
+	// A commit past either bound gets its own transaction, and holds up no other.
+	maxSharedWrites = 200
+	maxSharedBytes  = 256 << 10
+	// maxLaneWrites bounds a shared transaction.
+	maxLaneWrites = 2000
+	// commitAttempts is how often a conflict or an unknown result is tried again at once.
+	commitAttempts = 3
+	// commitTimeout is just past the server's own limit for a transaction.
+	commitTimeout = 65 * time.Second
+)
+
+var errInDoubt = errors.New("the commit's result is unknown")
+
+// receipt places a commit in time.
+type receipt struct {
+	// before is earlier than the commit. at is that of the commit, or later.
+	before, at bson.Timestamp
+}
+
+// committer applies lists of writes, each all or nothing.
+type committer struct {
+	ctx       context.Context //nolint:containedctx // A shared commit outlives any one caller.
+	db        *mongo.Database
+	mayCommit func() error
+	ids       []bson.Raw
+	sessions  []*mongo.Session
+	// spare holds the sessions for commits that go alone.
+	spare chan *mongo.Session
+
+	mu    sync.Mutex
+	idle  []*mongo.Session // Those of the lanes.
+	queue []*request
+	busy  sync.WaitGroup
+}
+
+type request struct {
+	writes  []server.Write
+	receipt receipt
+	err     error
+	// alone means that its shared transaction failed, perhaps through another's fault.
+	alone bool
+	done  chan struct{}
+}
+
+func newCommitter(ctx context.Context, db *mongo.Database, fullRuns int, mayCommit func() error) (*committer, error) {
+	spare := fullRuns + 4
+	c := &committer{ctx: ctx, db: db, mayCommit: mayCommit, spare: make(chan *mongo.Session, spare)}
+	for i := range lanes + spare {
+		session, err := db.Client().StartSession(options.Session().SetCausalConsistency(false))
+		if err != nil {
+			c.close()
+			return nil, err
+		}
+		c.sessions, c.ids = append(c.sessions, session), append(c.ids, session.ID())
+		if i < lanes {
+			c.idle = append(c.idle, session)
+		} else {
+			c.spare <- session
+		}
+	}
+	return c, nil
+}
+
+func (c *committer) close() {
+	c.busy.Wait()
+	for _, session := range c.sessions {
+		session.EndSession(c.ctx)
+	}
+}
+
+// commit applies the writes in one transaction. Once that has begun it is not
+// given up with ctx, so that the caller learns what became of it.
+func (c *committer) commit(ctx context.Context, writes []server.Write) (receipt, error) {
+	if err := ctx.Err(); err != nil {
+		return receipt{}, err
+	}
+	if len(writes) <= maxSharedWrites && sizeOf(writes) <= maxSharedBytes {
+		r := &request{writes: writes, done: make(chan struct{})}
+		c.enqueue(r)
+		if <-r.done; !r.alone {
+			return r.receipt, r.err
+		}
+	}
+	select {
+	case session := <-c.spare:
+		defer func() { c.spare <- session }()
+		return c.commitAlone(session, writes)
+	case <-ctx.Done():
+		return receipt{}, ctx.Err()
+	}
+}
+
+func sizeOf(writes []server.Write) (bytes int) {
+	for _, w := range writes {
+		bytes += w.Size()
+	}
+	return bytes
+}
+
+func (c *committer) commitAlone(session *mongo.Session, writes []server.Write) (r receipt, err error) {
+	for range commitAttempts {
+		if r, err = c.transact(session, writes); !server.HasLabel(err, "TransientTransactionError") || errors.Is(err, errInDoubt) {
+			break
+		}
+	}
+	return r, err
+}
+
+func (c *committer) enqueue(r *request) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.queue = append(c.queue, r)
+	if last := len(c.idle) - 1; last >= 0 {
+		session := c.idle[last]
+		c.idle = c.idle[:last]
+		c.busy.Go(func() { c.runLane(session) })
+	}
+}
+
+func (c *committer) runLane(session *mongo.Session) {
+	for {
+		batch, writes := c.nextBatch(session)
+		if batch == nil {
+			return
+		}
+		receipt, err := c.transact(session, writes)
+		for _, r := range batch {
+			r.receipt, r.err = receipt, err
+			r.alone = err != nil && !errors.Is(err, errInDoubt) && (len(batch) > 1 || server.IsPassing(err))
+			close(r.done)
+		}
+	}
+}
+
+// nextBatch takes from the queue, or puts the lane to rest if that is empty.
+func (c *committer) nextBatch(session *mongo.Session) (batch []*request, writes []server.Write) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	bytes := 0
+	for len(c.queue) > 0 && len(writes) < maxLaneWrites && bytes < server.ChunkBytes {
+		r := c.queue[0]
+		c.queue[0], c.queue = nil, c.queue[1:]
+		batch, writes, bytes = append(batch, r), append(writes, r.writes...), bytes+sizeOf(r.writes)
+	}
+	if batch == nil {
+		c.idle = append(c.idle, session)
+	}
+	return batch, writes
+}
+
+var transactionOptions = options.Transaction().
+	SetReadConcern(readconcern.Local()).SetReadPreference(readpref.Primary()).SetWriteConcern(writeconcern.Majority())
+
+func (c *committer) transact(session *mongo.Session, writes []server.Write) (receipt, error) {
+	ctx, cancel := context.WithTimeout(c.ctx, commitTimeout)
+	defer cancel()
+	if err := session.StartTransaction(transactionOptions); err != nil {
+		return receipt{}, err
+	}
+	err := server.Apply(mongo.NewSessionContext(ctx, session), c.db, writes)
+	if err == nil {
+		err = c.mayCommit()
+	}
+	if err != nil {
+		abort(ctx, session)
+		return receipt{}, err
+	}
+	before := *session.OperationTime()
+	for range commitAttempts {
+		if err = session.CommitTransaction(ctx); err == nil {
+			return receipt{before: before, at: *session.OperationTime()}, nil
+		}
+		if !server.HasLabel(err, "UnknownTransactionCommitResult") && !mongo.IsTimeout(err) && ctx.Err() == nil {
+			return receipt{}, err
+		}
+	}
+	abort(ctx, session) // After a timeout the driver still holds the transaction open.
+	return receipt{}, fmt.Errorf("%w: %w", errInDoubt, err)
+}
+
+// abort frees the transaction's documents at once, even if ctx has ended.
+func abort(ctx context.Context, session *mongo.Session) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = session.AbortTransaction(ctx) // Otherwise the session's next transaction, or the server's limit, ends it.
+}

@@ -1,0 +1,147 @@
+// Package flow runs a planner.Flow for one view: it keeps the groups in
+// memory, and turns a change of the sources into a change of the output.
+//
+// The server evaluates every expression, at two snapshots, so that no second
+// implementation of the query language can drift from it.
+package flow
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+
+	"github.com/actorview/actorview/internal/change"
+	"github.com/actorview/actorview/planner"
+	"github.com/actorview/actorview/planner/guard"
+)
+
+// ErrCostly means that a full run is the cheaper way to take in a change.
+var ErrCostly = errors.New("the change reaches too many documents")
+
+// State is a flow at one cluster time. It is a cache: all of it can be rebuilt
+// from the sources. After any error it is in doubt, and must be closed.
+type State struct {
+	db     *mongo.Database
+	flow   planner.Flow
+	scope  guard.Scope
+	budget *Budget
+
+	// mu keeps the budget from evicting during a call.
+	mu     sync.Mutex
+	groups map[*planner.Group]*group
+	scoped map[*planner.Segment][]bson.Raw
+}
+
+// New returns a state that has read nothing yet.
+func New(db *mongo.Database, flow planner.Flow, scope guard.Scope, budget *Budget) *State {
+	return &State{
+		db: db, flow: flow, scope: scope, budget: budget,
+		groups: map[*planner.Group]*group{}, scoped: map[*planner.Segment][]bson.Raw{},
+	}
+}
+
+// Scan streams the whole output. at is the time of the last Advance, or any
+// time for a new state. A document is valid only during its visit.
+func (s *State) Scan(ctx context.Context, at bson.Timestamp, visit func(bson.Raw) error) error {
+	defer s.use()()
+	for _, segment := range s.flow {
+		if err := s.scanSegment(ctx, segment, at, narrowing{}, visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Advance moves the state from changed.From to the time to, and returns how the
+// output changed. It gives ErrCostly rather than evaluate more than limit documents.
+func (s *State) Advance(ctx context.Context, changed *change.Set, to bson.Timestamp, limit int) (Delta, error) {
+	defer s.use()()
+	step := &step{State: s, changed: changed, to: to, limit: limit, done: map[*planner.Group]Delta{}}
+	var all Delta
+	for _, segment := range s.flow {
+		delta, err := step.segment(ctx, segment)
+		if err != nil {
+			return Delta{}, err
+		}
+		all.Removed, all.Added = append(all.Removed, delta.Removed...), append(all.Added, delta.Added...)
+	}
+	if len(s.flow) > 1 {
+		all = all.net()
+	}
+	return all, nil
+}
+
+// Close returns the state's memory to the budget.
+func (s *State) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	clear(s.groups)
+	s.account()
+}
+
+// use locks the state, and returns the function that settles with the budget and unlocks.
+func (s *State) use() (release func()) {
+	s.mu.Lock()
+	return func() {
+		s.account()
+		s.mu.Unlock()
+		s.budget.reclaim(0)
+	}
+}
+
+func (s *State) size() (bytes int64) {
+	for _, g := range s.groups {
+		bytes += g.size
+	}
+	return bytes
+}
+
+func (s *State) account() { s.budget.record(s, s.size()) }
+
+// evict drops about that many bytes of groups, unless the state is in use.
+func (s *State) evict(bytes int64) {
+	if !s.mu.TryLock() {
+		return
+	}
+	defer s.mu.Unlock()
+	for target := max(s.size()-bytes, 0); s.size() > target; {
+		var largest *group
+		for _, g := range s.groups {
+			if largest == nil || g.size > largest.size {
+				largest = g
+			}
+		}
+		largest.evict(s.size() - target)
+	}
+	s.account()
+}
+
+func (s *State) group(plan *planner.Group) *group {
+	if s.groups[plan] == nil {
+		s.groups[plan] = &group{plan: plan, cells: map[string]*cell{}}
+	}
+	return s.groups[plan]
+}
+
+func (s *State) stages(segment *planner.Segment) []bson.Raw {
+	stages, ok := s.scoped[segment]
+	if !ok {
+		stages = slices.Clip(s.scope.Apply(segment.Source, segment.Stages))
+		s.scoped[segment] = stages
+	}
+	return stages
+}
+
+// step is one Advance.
+type step struct {
+	*State
+	changed *change.Set
+	to      bson.Timestamp
+	limit   int
+	// done has the groups that have moved, since several segments can read one.
+	done map[*planner.Group]Delta
+}

@@ -1,0 +1,73 @@
+package writer
+
+import (
+	"context"
+
+	"github.com/actorview/actorview/internal/server"
+	"github.com/actorview/actorview/internal/spool"
+	"github.com/actorview/actorview/view"
+	"github.com/actorview/actorview/writer/flow"
+)
+
+// incremental moves the state over the job's change, and writes the rows that
+// it reaches. Any error makes the view fall back to a full run.
+func (r *run) incremental(ctx context.Context) error {
+	r.setAsOf(r.job.Change.AsOf)
+	plan := r.view.Plan
+	var delta flow.Delta
+	var results spool.Spool
+	defer results.Close()
+	// The tail of a partial plan can read other collections, and the clock.
+	tailReads := plan.Clocked || len(plan.Query.Sources) > 1
+	err := r.bounded(ctx, func(ctx context.Context) (err error) {
+		delta, err = r.state.Advance(ctx, r.job.Change, r.job.At, r.limit)
+		if err == nil && plan.Mode == view.ModePartial && (!delta.IsEmpty() || tailReads) {
+			err = r.evaluatePlan(ctx, &results)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	s := r.shelf(r.status.Generation)
+	var writes []server.Write
+	switch {
+	case plan.Mode == view.ModeIncremental:
+		writes, err = r.writesForDelta(ctx, s, delta)
+	case !delta.IsEmpty() || tailReads:
+		writes, err = r.writesFor(ctx, s, false, &results)
+	}
+	if err != nil || len(writes) == 0 {
+		return err
+	}
+	return r.commitRows(ctx, s, writes, nil)
+}
+
+func (r *run) writesForDelta(ctx context.Context, s shelf, delta flow.Delta) ([]server.Write, error) {
+	if r.rows += int64(len(delta.Added) - len(delta.Removed)); r.rows > r.options.MaxRows {
+		return nil, r.errMaxRows()
+	}
+	families := familiesOf(s, delta)
+	if len(families) > r.options.MaxTransactionRows {
+		return nil, errTooManyWrites
+	}
+	if r.view.Plan.UniqueIDs {
+		for _, f := range families {
+			f.assumeAlone()
+		}
+	} else if err := r.survey(ctx, s, families); err != nil {
+		return nil, err
+	}
+	var writes []server.Write
+	for _, f := range families {
+		own, err := r.writesForFamily(ctx, s, f)
+		if err != nil {
+			return nil, err
+		}
+		writes = append(writes, own...)
+	}
+	if len(writes) > r.options.MaxTransactionRows {
+		return nil, errTooManyWrites
+	}
+	return writes, nil
+}
