@@ -5,6 +5,10 @@ import (
 	"testing"
 
 	"github.com/actorview/actorview/internal/mongotest"
+	"github.com/actorview/actorview/tests/internal/binary"
 )
 
-func TestMain(m *testing.M) { mongotest.Main(m) }
+func TestMain(m *testing.M) {
+	defer binary.Remove()
+	mongotest.Main(m)
+}
