@@ -65,7 +65,18 @@ func (r reader) assign(entries []entry) {
 		wanted[i] = r.doc.overwrite(e.path)
 	}
 	for i, e := range entries {
-		r.expression(e.value, wanted[i])
+		r.compute(e, wanted[i])
+	}
+}
+
+// compute reads for an entry that is an expression.
+func (r reader) compute(e entry, wanted *need) {
+	r.expression(e.value, wanted)
+	// An operator runs once for each element of the arrays above the entry, so
+	// whether it fails depends on them, even if its result is dropped.
+	hasOperators := e.value.Type == bson.TypeEmbeddedDocument || e.value.Type == bson.TypeArray
+	if dot := strings.LastIndexByte(e.path, '.'); dot >= 0 && hasOperators {
+		r.doc.at(e.path[:dot])
 	}
 }
 
@@ -104,7 +115,7 @@ func (r reader) include(entries []entry, out *need) {
 		if keep {
 			r.merge(parent, wanted)
 		} else {
-			r.expression(e.value, wanted)
+			r.compute(e, wanted)
 		}
 	}
 	if wanted := out.of("_id"); !namesID && wanted != nil {

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/actorview/actorview/internal/raw"
+	"github.com/actorview/actorview/view"
 )
 
 var errTooNested = fmt.Errorf("sub-pipelines nest more than %d deep; move the inner part to a view of its own", MaxNesting)
@@ -29,7 +29,7 @@ func Check(collections []string, pipeline []bson.Raw, catalog Catalog) (Query, e
 		sources:   map[string]bool{},
 	}
 	for _, name := range collections {
-		if err := checkCollectionName(name); err != nil {
+		if err := view.CheckCollectionName(name); err != nil {
 			return Query{}, refusal("collections", "", err)
 		}
 	}
@@ -41,7 +41,9 @@ func Check(collections []string, pipeline []bson.Raw, catalog Catalog) (Query, e
 	if err != nil {
 		return Query{}, err
 	}
-	stages = root.followedBy(stages)
+	if stages, err = root.followedBy(stages); err != nil {
+		return Query{}, refusal("pipeline", "", err)
+	}
 	for _, stage := range stages {
 		if err := checkEncoding(stage, 1); err != nil {
 			return Query{}, refusal("pipeline", "", fmt.Errorf("with its MongoDB views expanded, %w", err))
@@ -218,7 +220,10 @@ func (c *checker) subquery(name string, stage bson.Raw, s spec, at place) (bson.
 		}
 		s, stages = correlate(s, stages)
 	}
-	return s.withStages(from.followedBy(stages)).stage(name), nil
+	if stages, err = from.followedBy(stages); err != nil {
+		return nil, err
+	}
+	return s.withStages(stages).stage(name), nil
 }
 
 func (c *checker) graphLookup(s spec, at place) (bson.Raw, error) {
@@ -243,14 +248,4 @@ func (c *checker) graphLookup(s spec, at place) (bson.Raw, error) {
 		}
 	}
 	return s.with("from", from.collection).stage("$graphLookup"), nil
-}
-
-func checkCollectionName(name string) error {
-	switch {
-	case name == "" || strings.ContainsAny(name, "$\x00"):
-		return fmt.Errorf("%q is not a collection name", name)
-	case strings.HasPrefix(name, "system."):
-		return fmt.Errorf("%q is a system collection, which belongs to no partition", name)
-	}
-	return nil
 }

@@ -17,7 +17,7 @@ import (
 // room for scoping below the server's 1,000 stages, 20 levels of sub-pipelines,
 // 200 levels of BSON and 16 MiB.
 const (
-	MaxStages  = 450     // stages, those of sub-pipelines included
+	MaxStages  = 300     // stages, those of sub-pipelines included
 	MaxNesting = 16      // sub-pipelines inside one another
 	MaxDepth   = 150     // documents and arrays inside one another
 	MaxBytes   = 4 << 20 // encoded size

@@ -1,10 +1,7 @@
 package guard
 
 import (
-	"fmt"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -15,7 +12,7 @@ import (
 
 // Scope is the part of a database that a pipeline may see.
 type Scope struct {
-	// PartitionField is the path that holds a document's partition.
+	// PartitionField is the top-level field that holds a document's partition.
 	PartitionField string
 	// Partition is the one to read. With view.NoPartition, collections are read whole.
 	Partition view.Partition
@@ -45,34 +42,33 @@ type scoper struct {
 }
 
 func (s scoper) pipeline(collection string, stages []bson.Raw) []bson.Raw {
-	scoped := make([]bson.Raw, 0, len(stages)+2)
-	for _, stage := range stages {
-		scoped = append(scoped, s.nested(stage)...)
-	}
-	if collection == "" {
-		return scoped
-	}
-
-	filter, hidden := s.filter(collection), bookkeeping
-	switch first := firstStageName(scoped); {
+	scoped, hidden := make([]bson.Raw, 0, len(stages)+2), bookkeeping
+	switch first := firstStageName(stages); {
+	case collection == "":
 	case first == "$geoNear":
-		_, near := parseStage(scoped[0])
-		scoped[0] = near.restricted("query", filter).stage(first)
+		_, near := parseStage(stages[0])
 		hidden = bookkeepingExcept(near.text("distanceField"), near.text("includeLocs"))
-	case first == "$match" && searchesText(raw.Embed(scoped[0])):
-		scoped[0] = raw.Encode(parseSpec(raw.Embed(scoped[0])).restricted(first, filter).document())
+		scoped, stages = append(scoped, s.restrict(collection, near, "query").stage(first)), stages[1:]
+	case first == "$match" && searchesText(raw.Embed(stages[0])):
+		match := s.restrict(collection, parseSpec(raw.Embed(stages[0])), first)
+		scoped, stages = append(scoped, raw.Encode(match.document())), stages[1:]
 	default:
-		scoped = slices.Insert(scoped, 0, raw.Doc("$match", filter))
+		scoped = append(scoped, raw.Doc("$match", s.filter(collection)))
 	}
-	if seesBookkeeping(s.read[collection]) {
+	for _, stage := range stages {
+		scoped = append(scoped, s.stage(stage)...)
+	}
+	if collection != "" && seesBookkeeping(s.read[collection]) {
 		return hideBookkeeping(scoped, hidden)
 	}
 	return scoped
 }
 
-// nested scopes the reads that one stage makes itself.
-func (s scoper) nested(stage bson.Raw) []bson.Raw {
+// stage scopes the reads that one stage makes itself.
+func (s scoper) stage(stage bson.Raw) []bson.Raw {
 	switch name, _ := raw.First(stage); name {
+	case "$match":
+		return fenced(stage)
 	case "$lookup", "$unionWith":
 		_, sub := parseStage(stage)
 		stages := sub.stages()
@@ -83,7 +79,7 @@ func (s scoper) nested(stage bson.Raw) []bson.Raw {
 	case "$graphLookup":
 		_, graph := parseStage(stage)
 		from := graph.text("from")
-		scoped := []bson.Raw{graph.restricted("restrictSearchWithMatch", s.filter(from)).stage(name)}
+		scoped := []bson.Raw{s.restrict(from, graph, "restrictSearchWithMatch").stage(name)}
 		if as := graph.text("as"); aString.fits(graph.get("as")) && seesBookkeeping(s.read[from]) {
 			scoped = append(scoped, hideBookkeepingIn(as, bookkeepingExcept(graph.text("depthField"))))
 		}
@@ -108,45 +104,4 @@ func searchesText(v bson.RawValue) bool {
 		}
 	}
 	return false
-}
-
-var isArray = raw.Doc("$type", "array")
-
-// filter selects the visible documents of a collection. It is a plain query with
-// no expression in it: indexes serve it, and no variable can change its meaning.
-func (s Scope) filter(collection string) bson.Raw {
-	var filter bson.D
-	if !s.Partition.IsNone() && !slices.Contains(s.Shared, collection) {
-		value := s.Partition.Value()
-		condition := raw.D("$eq", value, "$not", isArray)
-		if text, ok := value.StringValueOK(); ok && s.Collated {
-			condition = append(condition, bson.E{Key: "$regex", Value: exactly(text)})
-		}
-		filter = append(filter, bson.E{Key: s.PartitionField, Value: condition})
-		for i, char := range s.PartitionField {
-			if char == '.' {
-				filter = append(filter, bson.E{Key: s.PartitionField[:i], Value: raw.D("$not", isArray)})
-			}
-		}
-	}
-	if generations, isTarget := s.Generations[collection]; isTarget {
-		listed := append([]bson.ObjectID{}, generations...)
-		filter = append(filter, bson.E{Key: view.GenerationField, Value: raw.D("$in", listed)})
-	}
-	return raw.Encode(append(filter, notDeleted))
-}
-
-// exactly returns a pattern that matches one string. Patterns ignore collation.
-func exactly(text string) string {
-	var pattern strings.Builder
-	pattern.WriteString(`\A`)
-	for _, b := range []byte(text) {
-		if b < utf8.RuneSelf {
-			fmt.Fprintf(&pattern, `\x%02x`, b)
-		} else {
-			pattern.WriteByte(b)
-		}
-	}
-	pattern.WriteString(`\z`)
-	return pattern.String()
 }

@@ -22,6 +22,9 @@ var notDeleted = bson.E{Key: "$nor", Value: raw.Value(bson.A{raw.D(
 	"_id", raw.D("$regex", `\x1f`),
 )})}
 
+// isDeleted is the opposite, as an expression.
+var isDeleted = raw.D("$and", bson.A{raw.D("$eq", bson.A{"$$ROOT._tomb", true}), isStorageID("$$ROOT._id")})
+
 func seesBookkeeping(read fields.Set) bool { return slices.ContainsFunc(bookkeeping, read.Touches) }
 
 // bookkeepingExcept leaves out the fields that a stage has just written itself.
@@ -79,6 +82,10 @@ func hideBookkeepingIn(path string, names []string) bson.Raw {
 }
 
 func isStorageID(reference string) bson.D {
-	text := raw.D("$cond", bson.A{hasType(reference, "string"), reference, ""})
-	return raw.D("$gte", bson.A{raw.D("$indexOfBytes", bson.A{text, storageSeparator}), 0})
+	return raw.D("$gte", bson.A{raw.D("$indexOfBytes", bson.A{textOf(reference), storageSeparator}), 0})
+}
+
+// textOf is an expression for a string, or for "" in place of any other value.
+func textOf(reference string) bson.D {
+	return raw.D("$cond", bson.A{hasType(reference, "string"), reference, ""})
 }

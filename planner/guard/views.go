@@ -8,6 +8,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/actorview/actorview/internal/raw"
+	"github.com/actorview/actorview/view"
 )
 
 // maxViewChain is the server's limit on views defined on one another.
@@ -21,13 +22,15 @@ type source struct {
 	stages     []bson.Raw
 }
 
-func (s source) followedBy(stages []bson.Raw) []bson.Raw {
-	all := slices.Concat(s.stages, stages)
-	if s.timeSeries && firstStageName(all) == "$geoNear" {
-		// Here $geoNear takes no query but need not be first, so the scope goes before it.
-		return slices.Insert(all, 0, raw.Doc("$match", bson.D{}))
+// followedBy returns the whole pipeline that runs on the real collection.
+func (s source) followedBy(stages []bson.Raw) ([]bson.Raw, error) {
+	all := array(slices.Concat(s.stages, stages))
+	isGeoNear := func(stage bson.Raw) bool { return firstStageName([]bson.Raw{stage}) == "$geoNear" }
+	if s.timeSeries && slices.ContainsFunc(all, isGeoNear) {
+		return nil, fmt.Errorf("$geoNear takes no query on the time series collection %q, so it cannot be scoped; "+
+			"use $match with $geoWithin", s.collection)
 	}
-	return array(all)
+	return all, nil
 }
 
 // resolve checks that a name may be read, and expands it if it is a MongoDB view.
@@ -40,7 +43,7 @@ func (c *checker) resolve(name string, at place) (source, error) {
 	}
 	var stages []bson.Raw
 	for range maxViewChain + 1 {
-		if err := checkCollectionName(name); err != nil {
+		if err := view.CheckCollectionName(name); err != nil {
 			return source{}, err
 		}
 		entry := c.catalog[name]
@@ -105,7 +108,7 @@ func projectsField(projection spec, field string) bool {
 		if topField(f.name) == field {
 			return f.name == field && keep
 		}
-		excludesOthers = excludesOthers || isFlag && !keep && f.name != "_id"
+		excludesOthers = excludesOthers || isFlag && !keep && (f.name != "_id" || len(projection) == 1)
 	}
 	return excludesOthers || field == "_id"
 }
