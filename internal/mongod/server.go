@@ -12,7 +12,9 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -53,37 +55,35 @@ type Options struct {
 	Progress io.Writer
 }
 
-// A Server is a running mongod on a loopback port, whose data ends with it.
+// A Server is a mongod or mongos on a loopback port, whose data ends with it.
+// One goroutine at a time may kill, freeze or restart it.
 type Server struct {
 	address string
 	dir     dataDir
+	binary  string
+	args    []string
+	classic bool
 	child   *child
 	stop    sync.Once
+}
+
+// A role is what a server is to its deployment.
+type role struct {
+	// set names its replica set, if it has one.
+	set  string
+	args []string
+	// router makes it a mongos.
+	router bool
 }
 
 // Start runs the mongod that Find gives, and returns once it accepts writes.
 // The context bounds only the start. On Linux the server dies with this
 // process; elsewhere it runs until Stop.
 func Start(ctx context.Context, opts Options) (*Server, error) {
-	binary, err := Find(ctx, opts.Progress)
-	if err != nil {
-		return nil, err
+	if opts.Standalone {
+		return start(ctx, opts, role{})
 	}
-	removeAbandonedDataDirs()
-
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	for attempt := 1; ; attempt++ {
-		server, err := launch(ctx, binary, opts)
-		if err == nil {
-			return server, nil
-		}
-		// Another process can take the free port before mongod binds it.
-		exit, exited := errors.AsType[*exec.ExitError](err)
-		if !exited || exit.ExitCode() != exitCodeCannotListen || attempt == portAttempts {
-			return nil, fmt.Errorf("start %s: %w", binary, err)
-		}
-	}
+	return startPrimary(ctx, opts, role{set: replicaSetName})
 }
 
 // Address returns the server's host and port.
@@ -96,13 +96,73 @@ func (s *Server) URI() string { return "mongodb://" + s.address + "/?directConne
 func (s *Server) Stop() error {
 	var err error
 	s.stop.Do(func() {
-		s.child.kill()
+		s.Kill()
 		err = s.dir.remove()
 	})
 	return err
 }
 
-func launch(ctx context.Context, binary string, opts Options) (*Server, error) {
+// Kill ends the process at once, as a crash does, and keeps its data.
+func (s *Server) Kill() {
+	if s.child != nil {
+		s.child.kill()
+	}
+}
+
+// Restart kills the server if it runs, and starts it on the same port and
+// data. It returns once the server listens, which is before any election.
+func (s *Server) Restart(ctx context.Context) error {
+	s.Kill()
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	for {
+		// While the port was free, a connection may have borrowed it.
+		if err := s.run(ctx); !isPortTaken(err) {
+			return err
+		}
+	}
+}
+
+// startPrimary starts a replica set of one node.
+func startPrimary(ctx context.Context, opts Options, as role) (*Server, error) {
+	set, err := startSet(ctx, opts, as, 1)
+	if err != nil {
+		return nil, err
+	}
+	return set.Nodes[0], nil
+}
+
+// start returns once a new server listens.
+func start(ctx context.Context, opts Options, as role) (*Server, error) {
+	binary, err := Find(ctx, opts.Progress)
+	if err != nil {
+		return nil, err
+	}
+	if as.router {
+		binary = filepath.Join(filepath.Dir(binary), "mongos"+filepath.Ext(binary))
+	}
+	removeAbandonedDataDirs()
+
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	for attempt := 1; ; attempt++ {
+		server, err := launch(ctx, binary, opts, as)
+		if err == nil {
+			return server, nil
+		}
+		// Another process can take the free port before the server binds it.
+		if !isPortTaken(err) || attempt == portAttempts {
+			return nil, fmt.Errorf("start %s: %w", binary, err)
+		}
+	}
+}
+
+func isPortTaken(err error) bool {
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	return exited && exit.ExitCode() == exitCodeCannotListen
+}
+
+func launch(ctx context.Context, binary string, opts Options, as role) (*Server, error) {
 	port, err := freePort(ctx)
 	if err != nil {
 		return nil, err
@@ -111,15 +171,44 @@ func launch(ctx context.Context, binary string, opts Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	running, err := startLogged(binary, opts.arguments(port, dir), dir.logPath())
-	if err != nil {
-		return nil, errors.Join(err, dir.remove())
+	server := &Server{
+		address: net.JoinHostPort(loopback, port), dir: dir,
+		binary: binary, args: opts.arguments(port, dir, as), classic: opts.ClassicEngine,
 	}
-	server := &Server{address: net.JoinHostPort(loopback, port), dir: dir, child: running}
-	if err := server.prepare(ctx, opts); err != nil {
+	if err := server.run(ctx); err != nil {
 		return nil, errors.Join(err, server.Stop())
 	}
 	return server, nil
+}
+
+// run starts the process, and returns once it listens.
+func (s *Server) run(ctx context.Context) (err error) {
+	if s.child, err = startLogged(s.binary, s.args, s.dir.logPath()); err != nil {
+		return err
+	}
+	// Only the log proves that what listens on the port is this server.
+	err = s.await(ctx, func() (bool, error) {
+		log, err := os.ReadFile(s.dir.logPath())
+		return bytes.Contains(log, []byte("Waiting for connections")), err
+	})
+	if err != nil || !s.classic {
+		return err
+	}
+	return s.asAdmin(ctx, func(admin *mongo.Database) error { return forceClassicEngine(ctx, admin) })
+}
+
+// asAdmin lends a connection to this server alone.
+func (s *Server) asAdmin(ctx context.Context, use func(admin *mongo.Database) error) error {
+	client, err := mongo.Connect(options.Client().ApplyURI(s.URI()))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = client.Disconnect(ctx) }()
+	return use(client.Database("admin"))
+}
+
+func (s *Server) command(ctx context.Context, command bson.D) error {
+	return s.asAdmin(ctx, func(admin *mongo.Database) error { return admin.RunCommand(ctx, command).Err() })
 }
 
 func startLogged(binary string, args []string, logPath string) (*child, error) {
@@ -133,23 +222,21 @@ func startLogged(binary string, args []string, logPath string) (*child, error) {
 	return startChild(cmd)
 }
 
-func (o Options) arguments(port string, dir dataDir) []string {
-	args := []string{
-		"--bind_ip", loopback,
-		"--port", port,
-		"--dbpath", dir.path,
-		"--wiredTigerCacheSizeGB", strconv.FormatFloat(cmp.Or(o.CacheGB, 0.5), 'f', -1, 64),
+func (o Options) arguments(port string, dir dataDir, as role) []string {
+	args := []string{"--bind_ip", loopback, "--port", port}
+	if !as.router {
+		args = append(args, "--dbpath", dir.path, "--wiredTigerCacheSizeGB", strconv.FormatFloat(cmp.Or(o.CacheGB, 0.5), 'f', -1, 64))
 	}
 	if runtime.GOOS != "windows" {
 		args = append(args, "--nounixsocket")
 	}
-	if !o.Standalone {
-		args = append(args, "--replSet", replicaSetName)
+	if as.set != "" {
+		args = append(args, "--replSet", as.set)
 	}
 	for name, value := range o.Parameters {
 		args = append(args, "--setParameter", name+"="+value)
 	}
-	return append(args, o.Args...)
+	return slices.Concat(args, as.args, o.Args)
 }
 
 func freePort(ctx context.Context) (string, error) {
@@ -160,35 +247,6 @@ func freePort(ctx context.Context) (string, error) {
 	defer listener.Close()
 	_, port, err := net.SplitHostPort(listener.Addr().String())
 	return port, err
-}
-
-// prepare takes a server that was just launched to where it accepts writes.
-func (s *Server) prepare(ctx context.Context, opts Options) error {
-	// Only the log proves that what listens on the port is this server.
-	err := s.await(ctx, func() (bool, error) {
-		log, err := os.ReadFile(s.dir.logPath())
-		return bytes.Contains(log, []byte("Waiting for connections")), err
-	})
-	if err != nil {
-		return err
-	}
-
-	client, err := mongo.Connect(options.Client().ApplyURI(s.URI()))
-	if err != nil {
-		return err
-	}
-	defer func() { _ = client.Disconnect(ctx) }()
-	admin := client.Database("admin")
-
-	if opts.ClassicEngine {
-		if err := forceClassicEngine(ctx, admin); err != nil {
-			return err
-		}
-	}
-	if opts.Standalone {
-		return nil
-	}
-	return s.becomePrimary(ctx, admin)
 }
 
 // forceClassicEngine sets the parameter by command, because on the command
@@ -202,20 +260,6 @@ func forceClassicEngine(ctx context.Context, admin *mongo.Database) error {
 		return err
 	}
 	return admin.RunCommand(ctx, raw.D("setParameter", 1, parameter, "forceClassicEngine")).Err()
-}
-
-func (s *Server) becomePrimary(ctx context.Context, admin *mongo.Database) error {
-	set := raw.D("_id", replicaSetName, "members", bson.A{raw.D("_id", 0, "host", s.address)})
-	if err := admin.RunCommand(ctx, raw.D("replSetInitiate", set)).Err(); err != nil {
-		return fmt.Errorf("initiate the replica set: %w", err)
-	}
-	return s.await(ctx, func() (bool, error) {
-		var hello struct {
-			IsWritablePrimary bool `bson:"isWritablePrimary"`
-		}
-		err := admin.RunCommand(ctx, raw.D("hello", 1)).Decode(&hello)
-		return hello.IsWritablePrimary, err
-	})
 }
 
 // await polls until reached says so or fails, the server exits, or ctx ends.

@@ -37,7 +37,7 @@ var sharedServer = sync.OnceValues(func() (*mongod.Server, error) {
 	if !mainRunning.Load() {
 		return nil, errors.New("nothing would stop the shared server: call mongotest.Main from TestMain")
 	}
-	server, err := start(context.Background(), mongod.Options{})
+	server, err := mongod.Start(context.Background(), withFailPoints(mongod.Options{}))
 	startedShared.Store(server)
 	return server, err
 })
@@ -89,10 +89,27 @@ func ExampleDatabase() (db *mongo.Database, drop func()) {
 // server parameters. It is stopped when the test ends.
 func Dedicated(t testing.TB, opts mongod.Options) *mongod.Server {
 	t.Helper()
-	server, err := start(t.Context(), opts)
+	return untilTestEnds(t, mongod.Start, opts)
+}
+
+// ReplicaSet is Dedicated for a set of three nodes.
+func ReplicaSet(t testing.TB, opts mongod.Options) *mongod.ReplicaSet {
+	t.Helper()
+	return untilTestEnds(t, mongod.StartReplicaSet, opts)
+}
+
+// Sharded is Dedicated for a sharded cluster.
+func Sharded(t testing.TB, opts mongod.Options) *mongod.ShardedCluster {
+	t.Helper()
+	return untilTestEnds(t, mongod.StartSharded, opts)
+}
+
+func untilTestEnds[D interface{ Stop() error }](t testing.TB, start func(context.Context, mongod.Options) (D, error), opts mongod.Options) D {
+	t.Helper()
+	deployment, err := start(t.Context(), withFailPoints(opts))
 	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, server.Stop()) })
-	return server
+	t.Cleanup(func() { require.NoError(t, deployment.Stop()) })
+	return deployment
 }
 
 // Connect returns a client that is disconnected when the test ends.
@@ -105,15 +122,14 @@ func Connect(t testing.TB, uri string, opts ...*options.ClientOptions) *mongo.Cl
 	return client
 }
 
-// start runs a server that has fail points.
-func start(ctx context.Context, opts mongod.Options) (*mongod.Server, error) {
+func withFailPoints(opts mongod.Options) mongod.Options {
 	parameters := map[string]string{"enableTestCommands": "1"}
 	maps.Copy(parameters, opts.Parameters)
 	opts.Parameters = parameters
 	if opts.Progress == nil {
 		opts.Progress = os.Stderr
 	}
-	return mongod.Start(ctx, opts)
+	return opts
 }
 
 func newDatabaseName() string {
