@@ -90,15 +90,16 @@ func (r *Router) gatherView(n *news, e event) {
 			return slices.Contains(fields, top)
 		})
 	}
-	if r.own[string(e.session.Value)] {
+	isOwn, redefines := r.own[string(e.session.Value)], touches(r.layout.DefinitionFields()...)
+	if isOwn && !redefines {
 		n.committed[id] = e.status
 		return
 	}
-	if touches(r.layout.StatusField) {
+	if touches(r.layout.StatusField) && !isOwn {
 		n.disturbed[id] = true
 		delete(n.committed, id)
 	}
-	if (n.disturbed[id] || touches(r.layout.DefinitionFields()...)) && !n.isEdited[id] {
+	if (n.disturbed[id] || redefines) && !n.isEdited[id] {
 		n.edited, n.isEdited[id] = append(n.edited, id), true
 	}
 }
@@ -148,8 +149,10 @@ func (r *Router) deliver(n *news, batch *Batch) {
 		}
 		for key, d := range docs {
 			readers.each(d, func(e *entry, before, after bool) {
-				watch := e.view.Plan.Watches[source]
-				if (before || after) && (d.whole || slices.ContainsFunc(d.paths, watch.Reads.Touches)) && !r.registry.isBystander(e, source, d.id) {
+				if !before && !after || r.registry.isBystander(e, source, d.id) || r.registry.isCovered(e, d) {
+					return
+				}
+				if watch := e.view.Plan.Watches[source]; d.whole || slices.ContainsFunc(d.paths, watch.Reads.Touches) {
 					changed := batch.change(e)
 					changed.Add(source, key, change.Document{ID: d.id, Before: before, After: after})
 					changed.Wakes = changed.Wakes || d.whole || slices.ContainsFunc(d.paths, watch.Wakes.Touches)

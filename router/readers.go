@@ -173,7 +173,7 @@ func (r *registry) refreshAll(batch *Batch, reason string) {
 func (r *registry) keepFresh(batch *Batch) {
 	for id, e := range r.entries {
 		v, s := e.view, e.status
-		if v.Runs() && !v.Plan.Clocked && v.RefreshEvery == 0 && !v.Plan.Prescoped &&
+		if v.Runs() && !v.Template && !v.Plan.Clocked && v.RefreshEvery == 0 && !v.Plan.Prescoped &&
 			s.State == view.StateOK && !s.Paused && s.Lease == nil && s.Definition == v.Hash() {
 			delete(batch.delivery(e.partition).Changes, id)
 		}

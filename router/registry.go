@@ -31,6 +31,9 @@ type registry struct {
 	// readers and writers have the views that read and that write each collection.
 	readers map[string]*readers
 	writers map[string]map[view.ID]*entry
+	// instances has those of each template. unfaithful are the templates with one that differs or is missing.
+	instances  map[view.ID]map[PartitionKey]*entry
+	unfaithful map[view.ID]bool
 }
 
 type entry struct {
@@ -48,6 +51,7 @@ func newRegistry(options planner.Options) *registry {
 	return &registry{
 		options: options, entries: map[view.ID]*entry{}, partitions: map[PartitionKey][]*entry{}, unarranged: map[PartitionKey]bool{},
 		plans: map[string]*planner.Plan{}, readers: map[string]*readers{}, writers: map[string]map[view.ID]*entry{},
+		instances: map[view.ID]map[PartitionKey]*entry{}, unfaithful: map[view.ID]bool{},
 	}
 }
 
@@ -64,27 +68,44 @@ func (r *registry) setCatalog(catalog guard.Catalog) {
 
 func (r *registry) plan(e *entry) {
 	r.unarranged[e.partition] = true
-	if e.planned.Plan, e.planned.Fault = nil, e.malformed; e.malformed != nil {
-		return
+	switch {
+	case r.isOrphan(e):
+		e.planned.Plan, e.planned.Fault = nil, planner.ErrOrphan
+	case e.malformed != nil:
+		e.planned.Plan, e.planned.Fault = nil, e.malformed
+	default:
+		e.planned.Plan, e.planned.Fault = r.planFor(e.planned.Definition)
 	}
-	definition := e.planned.Definition
-	var shape bson.D
+}
+
+func (r *registry) planFor(definition view.Definition) (*planner.Plan, error) {
+	if definition.Template {
+		definition.Target, _ = definition.Fields.Lookup("targetCollection").StringValueOK()
+		options := r.options
+		options.Scope = nil // It is for the instances, which have partitions.
+		plan, err := planner.New(definition, r.catalog, options)
+		if err != nil {
+			return nil, err
+		}
+		return plan.ForTemplate(options.Layout), nil
+	}
+	var shape []byte
 	for name, v := range raw.Fields(definition.Fields) {
 		if name != r.options.Layout.PartitionField {
-			shape = append(shape, bson.E{Key: name, Value: v})
+			shape = raw.Append(shape, name, v)
 		}
 	}
-	key := string(raw.Encode(shape))
-	if e.planned.Plan = r.plans[key]; e.planned.Plan != nil {
-		return
+	if plan := r.plans[string(shape)]; plan != nil {
+		return plan, nil
 	}
-	e.planned.Plan, e.planned.Fault = planner.New(definition, r.catalog, r.options)
 	if len(r.plans) > 2*len(r.entries)+100 { // Most are of definitions that are gone.
 		clear(r.plans)
 	}
-	if e.planned.Fault == nil && !e.planned.Plan.Prescoped {
-		r.plans[key] = e.planned.Plan
+	plan, err := planner.New(definition, r.catalog, r.options)
+	if err == nil && !plan.Prescoped {
+		r.plans[string(shape)] = plan
 	}
+	return plan, err
 }
 
 // reload replaces all views.
@@ -118,8 +139,12 @@ func (r *registry) lacksRows(doc bson.Raw) int {
 
 func (r *registry) put(doc bson.Raw) {
 	definition, malformed := r.options.Layout.ParseDefinition(doc)
+	if definition.Template {
+		definition.Target = "" // It has no rows of its own.
+	}
 	id, partition := definition.ID, keyOf(definition.Partition)
 	e := r.entries[id]
+	wasTemplate := r.template(id) != nil
 	if e == nil || e.partition != partition || e.planned.Target != definition.Target {
 		r.remove(id)
 		e = &entry{partition: partition}
@@ -131,6 +156,9 @@ func (r *registry) put(doc bson.Raw) {
 	}
 	e.planned.Definition, e.malformed, e.status = definition, malformed, r.options.Layout.ParseStatus(doc)
 	r.plan(e)
+	if r.linkInstance(id, e); definition.Template || wasTemplate {
+		r.replanInstances(id)
+	}
 }
 
 func (r *registry) remove(id view.ID) {
@@ -145,6 +173,8 @@ func (r *registry) remove(id view.ID) {
 	}
 	r.partitions[e.partition] = slices.DeleteFunc(r.partitions[e.partition], func(other *entry) bool { return other == e })
 	r.unarranged[e.partition] = true
+	r.linkInstance(id, nil)
+	r.replanInstances(id)
 }
 
 // arrange orders the partitions that changed, and has each view that is not as it was run in full.
@@ -154,14 +184,19 @@ func (r *registry) arrange(batch *Batch) {
 	}
 	for partition := range r.unarranged {
 		var planned []planner.View
+		views := []*planner.View{}
 		for _, e := range r.partitions[partition] {
-			planned = append(planned, e.planned)
+			if e.planned.Template {
+				views = append(views, new(e.planned))
+			} else {
+				planned = append(planned, e.planned)
+			}
 		}
 		var outside func(string) []view.ID
 		if partition == noPartition {
 			outside = r.partitionedWriters
 		}
-		views := append([]*planner.View{}, planner.Arrange(planned, outside)...)
+		views = append(views, planner.Arrange(planned, outside)...)
 		for i, v := range views {
 			e := r.entries[v.ID]
 			if e.view == nil || !e.view.Same(v) {
@@ -177,6 +212,7 @@ func (r *registry) arrange(batch *Batch) {
 		}
 	}
 	clear(r.unarranged)
+	r.mendTemplates(batch)
 }
 
 func (r *registry) partitionedWriters(collection string) (ids []view.ID) {

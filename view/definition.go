@@ -18,6 +18,8 @@ const MinRefreshEvery = 100 * time.Millisecond
 type Definition struct {
 	ID        ID
 	Partition Partition
+	// Template means that the definition is kept once for each partition.
+	Template bool
 	// Collections are those that the view may read. The pipeline runs on the first.
 	Collections []string
 	Pipeline    []bson.Raw
@@ -37,7 +39,7 @@ type Definition struct {
 
 var definitionFields = []string{
 	"partitioning", "collections", "pipeline", "targetCollection", "sourceFields",
-	"indexes", "refreshEvery", "paused", "adoptTarget",
+	"indexes", "refreshEvery", "paused", "adoptTarget", instanceField,
 }
 
 func isDefinitionField(name string) bool { return slices.Contains(definitionFields, name) }
@@ -104,7 +106,9 @@ func (d *Definition) readPlace(l Layout) error {
 func (d *Definition) readPartition(field string) (err error) {
 	partition, hasPartition := d.field(field)
 	partitioning, hasPartitioning := d.field("partitioning")
-	switch kind, _ := partitioning.StringValueOK(); {
+	kind, _ := partitioning.StringValueOK()
+	d.Template = kind == "each"
+	switch {
 	case hasPartition && hasPartitioning:
 		return fmt.Errorf("the view has both %s and partitioning; remove one", field)
 	case hasPartition:
@@ -113,9 +117,9 @@ func (d *Definition) readPartition(field string) (err error) {
 		}
 		return nil
 	case !hasPartitioning:
-		return fmt.Errorf(`the view has no partition; set %s, or partitioning: "none" to read every partition`, field)
-	case kind != "none":
-		return fmt.Errorf(`partitioning %q is not supported; use "none", or %s for one partition`, scalarOf(partitioning), field)
+		return fmt.Errorf(`the view has no partition; set %s, or partitioning: "each" for one view in each partition, or "none" for one over all`, field)
+	case kind != "none" && kind != "each":
+		return fmt.Errorf(`partitioning must be "each" or "none", not %q`, scalarOf(partitioning))
 	}
 	return nil
 }

@@ -45,7 +45,7 @@ const (
 type Report struct {
 	Outcome Outcome
 	// Mode is how this run went, which can differ from the plan: a first run is full.
-	// It is empty for a view that does not run.
+	// It is empty for a template, and for a view that does not run.
 	Mode view.Mode
 	// Reason is why the run was full.
 	Reason string
@@ -105,7 +105,7 @@ const interruptionsBeforeErrored = 4
 // whyFull tells why a change cannot be taken in incrementally, or returns "".
 func (k *Keeper) whyFull(changed *change.Set) string {
 	switch {
-	case !k.view.Runs():
+	case !k.view.Runs() || k.view.Template:
 		return ""
 	case changed.Full != "":
 		return changed.Full
@@ -134,6 +134,8 @@ func (k *Keeper) Run(ctx context.Context, job Job) Result {
 	r.result.At, r.result.Reason = job.At, k.whyFull(job.Change)
 	var err error
 	switch {
+	case k.view.Template:
+		err = r.template(ctx)
 	case !k.view.Runs():
 		err = r.idle(ctx)
 	case r.result.Reason != "":
@@ -141,7 +143,7 @@ func (k *Keeper) Run(ctx context.Context, job Job) Result {
 	default:
 		r.result.Mode, err = k.view.Plan.Mode, r.incremental(ctx)
 	}
-	if r.conclude(ctx, err); k.state != nil {
+	if r.conclude(ctx, err); k.state != nil || k.view.Template {
 		r.result.DeltaLimit = k.limit
 	}
 	r.result.Took = k.options.Clock.Since(started)
@@ -178,7 +180,7 @@ func (r *run) conclude(ctx context.Context, err error) {
 	switch {
 	case ctx.Err() != nil || errors.Is(err, ErrPostponed) || errors.Is(err, ledger.ErrNotOwner):
 		return
-	case r.view.Runs() && r.result.Mode != view.ModeFull:
+	case r.result.Mode == view.ModeIncremental || r.result.Mode == view.ModePartial:
 		r.result.Outcome = FellBack
 		return
 	case passing:

@@ -14,6 +14,7 @@ import (
 	"github.com/actorview/actorview/internal/raw"
 	"github.com/actorview/actorview/internal/server"
 	"github.com/actorview/actorview/internal/value"
+	"github.com/actorview/actorview/planner"
 	"github.com/actorview/actorview/view"
 )
 
@@ -50,10 +51,7 @@ func (r *run) readStatus(ctx context.Context) error {
 // are those last seen, so a stale writer can never commit.
 func (r *run) commit(ctx context.Context, status view.Status, writes ...server.Write) (receipt, error) {
 	layout := r.options.Layout
-	fence := raw.D("_id", raw.D("$eq", r.view.ID.Value()), layout.StatusField, exactly(r.stored))
-	for _, name := range layout.DefinitionFields() {
-		fence = append(fence, bson.E{Key: name, Value: exactly(r.view.Fields.Lookup(name))})
-	}
+	fence := append(r.sameDefinition(), bson.E{Key: layout.StatusField, Value: exactly(r.stored)})
 	stored := raw.Value(status)
 	update := server.Write{Collection: layout.ViewsCollection, Filter: raw.Encode(fence), Document: raw.Doc("$set", raw.D(layout.StatusField, stored))}
 	receipt, err := r.committer.commit(ctx, append([]server.Write{update}, writes...))
@@ -63,6 +61,15 @@ func (r *run) commit(ctx context.Context, status view.Status, writes ...server.W
 	receipt.before = value.Later(receipt.before, r.lastCommit)
 	r.status, r.stored, r.lastCommit, r.result.CommittedAt = status, stored, receipt.at, receipt.at
 	return receipt, nil
+}
+
+// sameDefinition selects the view's document, unless it has been edited.
+func (r *run) sameDefinition() bson.D {
+	filter := raw.D("_id", raw.D("$eq", r.view.ID.Value()))
+	for _, name := range r.options.Layout.DefinitionFields() {
+		filter = append(filter, bson.E{Key: name, Value: exactly(r.view.Fields.Lookup(name))})
+	}
+	return filter
 }
 
 func exactly(v bson.RawValue) bson.D {
@@ -105,6 +112,8 @@ func (r *run) says(next view.Status) bool {
 // idle is the run of a view that is not to run. It only has its status say so.
 func (r *run) idle(ctx context.Context) error {
 	switch {
+	case errors.Is(r.view.Fault, planner.ErrOrphan):
+		return r.removeOrphan(ctx)
 	case r.view.Fault != nil:
 		return lastingError{r.view.Fault}
 	case r.view.Cyclic:
