@@ -149,6 +149,7 @@ func (r Request) aggregate(ctx context.Context, collection *mongo.Collection, st
 	// The driver sends no time limit with a command that opens a cursor, and the
 	// server would go on working after the caller gave up.
 	limitMillis := min(r.MaxTime.Milliseconds(), math.MaxInt32-1) + 1
+	//nolint:staticcheck // No other option sends maxTimeMS or a raw collation.
 	opts := options.Aggregate().SetCustom(bson.M{"collation": collation, "maxTimeMS": limitMillis})
 
 	// One row beyond the bound tells whether the result was cut.

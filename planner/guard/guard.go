@@ -53,7 +53,7 @@ type Query struct {
 }
 
 // Refusal is the error of [Check].
-type Refusal struct {
+type Refusal struct { //nolint:errname // A refusal is the word used in the manual and in messages.
 	// Path locates the stage, counting from 0, as in
 	// "pipeline[2].$lookup.pipeline[0]". It is "collections" for a fault there.
 	Path string
