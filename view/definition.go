@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
 	"github.com/actorview/actorview/internal/raw"
 )
@@ -50,17 +51,23 @@ func (l Layout) DefinitionFields() []string {
 	return append([]string{l.WithDefaults().PartitionField}, definitionFields...)
 }
 
+// DefiningFields returns a copy of those fields of a view's document, in that order.
+func (l Layout) DefiningFields(doc bson.Raw) bson.Raw {
+	var room [512]byte
+	fields := room[:0]
+	for _, name := range l.DefinitionFields() {
+		if v := doc.Lookup(name); !v.IsZero() {
+			fields = raw.Append(fields, name, v)
+		}
+	}
+	return bsoncore.BuildDocument(nil, fields)
+}
+
 // ParseDefinition reads a document of the views collection. With an error, the
 // definition still holds every field that could be read.
 func (l Layout) ParseDefinition(doc bson.Raw) (Definition, error) {
 	l = l.WithDefaults()
-	var defining bson.D
-	for _, name := range l.DefinitionFields() {
-		if v := doc.Lookup(name); !v.IsZero() {
-			defining = append(defining, bson.E{Key: name, Value: v})
-		}
-	}
-	d := Definition{ID: IDOf(doc.Lookup("_id")), Fields: raw.Encode(defining)}
+	d := Definition{ID: IDOf(doc.Lookup("_id")), Fields: l.DefiningFields(doc)}
 	for _, err := range []error{
 		d.readPlace(l),
 		d.readCollections(),

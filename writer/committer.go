@@ -14,7 +14,9 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 
+	"github.com/actorview/actorview/internal/gather"
 	"github.com/actorview/actorview/internal/server"
+	"github.com/actorview/actorview/view"
 )
 
 const (
@@ -42,8 +44,10 @@ type receipt struct {
 
 // committer applies lists of writes, each all or nothing.
 type committer struct {
-	ctx       context.Context //nolint:containedctx // A shared commit outlives any one caller.
+	ctx       context.Context // A shared commit outlives any one caller.
 	db        *mongo.Database
+	layout    view.Layout
+	applier   server.Applier
 	mayCommit func() error
 	ids       []bson.Raw
 	sessions  []*mongo.Session
@@ -57,7 +61,10 @@ type committer struct {
 }
 
 type request struct {
-	writes  []server.Write
+	fence  *fence
+	writes []server.Write
+	// fenced means that the fence did not hold, so the writes were left out.
+	fenced  bool
 	receipt receipt
 	err     error
 	// alone means that its shared transaction failed, perhaps through another's fault.
@@ -65,9 +72,9 @@ type request struct {
 	done  chan struct{}
 }
 
-func newCommitter(ctx context.Context, db *mongo.Database, fullRuns int, mayCommit func() error) (*committer, error) {
-	spare := fullRuns + 4
-	c := &committer{ctx: ctx, db: db, mayCommit: mayCommit, spare: make(chan *mongo.Session, spare)}
+func newCommitter(ctx context.Context, o Options) (*committer, error) {
+	db, spare := o.Database, o.MaxConcurrentRuns+4
+	c := &committer{ctx: ctx, db: db, layout: o.Layout, mayCommit: o.MayCommit, spare: make(chan *mongo.Session, spare)}
 	for i := range lanes + spare {
 		session, err := db.Client().StartSession(options.Session().SetCausalConsistency(false))
 		if err != nil {
@@ -91,14 +98,14 @@ func (c *committer) close() {
 	}
 }
 
-// commit applies the writes in one transaction. Once that has begun it is not
-// given up with ctx, so that the caller learns what became of it.
-func (c *committer) commit(ctx context.Context, writes []server.Write) (receipt, error) {
+// commit applies the writes in one transaction, if the fence holds or is nil. Once
+// that has begun it is not given up with ctx, so that the caller learns what became of it.
+func (c *committer) commit(ctx context.Context, f *fence, writes []server.Write) (receipt, error) {
 	if err := ctx.Err(); err != nil {
 		return receipt{}, err
 	}
+	r := &request{fence: f, writes: writes, done: make(chan struct{})}
 	if len(writes) <= maxSharedWrites && sizeOf(writes) <= maxSharedBytes {
-		r := &request{writes: writes, done: make(chan struct{})}
 		c.enqueue(r)
 		if <-r.done; !r.alone {
 			return r.receipt, r.err
@@ -107,7 +114,12 @@ func (c *committer) commit(ctx context.Context, writes []server.Write) (receipt,
 	select {
 	case session := <-c.spare:
 		defer func() { c.spare <- session }()
-		return c.commitAlone(session, writes)
+		for range commitAttempts {
+			if c.settle(session, []*request{r}); !server.HasLabel(r.err, "TransientTransactionError") || errors.Is(r.err, errInDoubt) {
+				break
+			}
+		}
+		return r.receipt, r.err
 	case <-ctx.Done():
 		return receipt{}, ctx.Err()
 	}
@@ -118,15 +130,6 @@ func sizeOf(writes []server.Write) (bytes int) {
 		bytes += w.Size()
 	}
 	return bytes
-}
-
-func (c *committer) commitAlone(session *mongo.Session, writes []server.Write) (r receipt, err error) {
-	for range commitAttempts {
-		if r, err = c.transact(session, writes); !server.HasLabel(err, "TransientTransactionError") || errors.Is(err, errInDoubt) {
-			break
-		}
-	}
-	return r, err
 }
 
 func (c *committer) enqueue(r *request) {
@@ -142,48 +145,61 @@ func (c *committer) enqueue(r *request) {
 
 func (c *committer) runLane(session *mongo.Session) {
 	for {
-		batch, writes := c.nextBatch(session)
+		gather.Arrivals(func() int {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			return len(c.queue)
+		})
+		batch := c.nextBatch(session)
 		if batch == nil {
 			return
 		}
-		receipt, err := c.transact(session, writes)
+		c.settle(session, batch)
 		for _, r := range batch {
-			r.receipt, r.err = receipt, err
-			r.alone = err != nil && !errors.Is(err, errInDoubt) && (len(batch) > 1 || server.IsPassing(err))
+			r.alone = r.err != nil && !r.fenced && !errors.Is(r.err, errInDoubt) && (len(batch) > 1 || server.IsPassing(r.err))
 			close(r.done)
 		}
 	}
 }
 
 // nextBatch takes from the queue, or puts the lane to rest if that is empty.
-func (c *committer) nextBatch(session *mongo.Session) (batch []*request, writes []server.Write) {
+func (c *committer) nextBatch(session *mongo.Session) (batch []*request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	bytes := 0
-	for len(c.queue) > 0 && len(writes) < maxLaneWrites && bytes < server.ChunkBytes {
+	for writes, bytes := 0, 0; len(c.queue) > 0 && writes < maxLaneWrites && bytes < server.ChunkBytes; {
 		r := c.queue[0]
 		c.queue[0], c.queue = nil, c.queue[1:]
-		batch, writes, bytes = append(batch, r), append(writes, r.writes...), bytes+sizeOf(r.writes)
+		batch, writes, bytes = append(batch, r), writes+len(r.writes), bytes+sizeOf(r.writes)
 	}
 	if batch == nil {
 		c.idle = append(c.idle, session)
 	}
-	return batch, writes
+	return batch
+}
+
+// settle gives each request the result of one transaction.
+func (c *committer) settle(session *mongo.Session, batch []*request) {
+	committed, err := c.transact(session, batch)
+	for _, r := range batch {
+		if r.receipt, r.err = committed, err; r.fenced {
+			r.receipt, r.err = receipt{}, server.ErrUnmatched
+		}
+	}
 }
 
 var transactionOptions = options.Transaction().
 	SetReadConcern(readconcern.Local()).SetReadPreference(readpref.Primary()).SetWriteConcern(writeconcern.Majority())
 
-func (c *committer) transact(session *mongo.Session, writes []server.Write) (receipt, error) {
+func (c *committer) transact(session *mongo.Session, batch []*request) (receipt, error) {
 	ctx, cancel := context.WithTimeout(c.ctx, commitTimeout)
 	defer cancel()
+	if err := c.applier.Prepare(ctx, c.db); err != nil {
+		return receipt{}, err
+	}
 	if err := session.StartTransaction(transactionOptions); err != nil {
 		return receipt{}, err
 	}
-	err := server.Apply(mongo.NewSessionContext(ctx, session), c.db, writes)
-	if err == nil {
-		err = c.mayCommit()
-	}
+	err := c.write(mongo.NewSessionContext(ctx, session), batch)
 	if err != nil {
 		abort(ctx, session)
 		return receipt{}, err
@@ -199,6 +215,23 @@ func (c *committer) transact(session *mongo.Session, writes []server.Write) (rec
 	}
 	abort(ctx, session) // After a timeout the driver still holds the transaction open.
 	return receipt{}, fmt.Errorf("%w: %w", errInDoubt, err)
+}
+
+func (c *committer) write(ctx context.Context, batch []*request) error {
+	passed, err := c.passFences(ctx, batch)
+	if err != nil {
+		return err
+	} else if len(passed) == 0 {
+		return server.ErrUnmatched
+	}
+	var writes []server.Write
+	for _, r := range passed {
+		writes = append(writes, r.writes...)
+	}
+	if err := c.applier.Apply(ctx, c.db, writes); err != nil {
+		return err
+	}
+	return c.mayCommit()
 }
 
 // abort frees the transaction's documents at once, even if ctx has ended.

@@ -97,7 +97,7 @@ func (r *run) evaluate(ctx context.Context, results *spool.Spool) error {
 	return r.bounded(ctx, func(ctx context.Context) error {
 		var planErr error
 		if plan := r.view.Plan; plan.Flow != nil && !r.options.Clock.Now().Before(r.demotedUntil) {
-			r.state = flow.New(r.db, plan.Flow, r.scope, r.budget)
+			r.state = flow.New(plan.Flow, r.scope, r.budget, r.sharing)
 			if planErr = r.validate(ctx); planErr == nil {
 				planErr = r.evaluatePlan(ctx, results)
 			}

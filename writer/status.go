@@ -29,13 +29,13 @@ var (
 // readStatus reads the view's document again.
 func (r *run) readStatus(ctx context.Context) error {
 	layout := r.options.Layout
-	doc, err := r.views().FindOne(ctx, raw.D("_id", raw.D("$eq", r.view.ID.Value()))).Raw()
+	doc, err := r.views().FindOne(ctx, byID(r.view.ID)).Raw()
 	if errors.Is(err, mongo.ErrNoDocuments) {
 		return errSuperseded
 	} else if err != nil {
 		return err
 	}
-	if current, _ := layout.ParseDefinition(doc); !slices.Equal(current.Fields, r.view.Fields) {
+	if !slices.Equal(layout.DefiningFields(doc), r.view.Fields) {
 		return errSuperseded
 	}
 	stored := doc.Lookup(layout.StatusField)
@@ -46,40 +46,18 @@ func (r *run) readStatus(ctx context.Context) error {
 	return nil
 }
 
-// commit stores the status with the other writes, in one transaction. That
-// modifies the view's document on the condition that its definition and status
-// are those last seen, so a stale writer can never commit.
+// commit stores the status with the other writes, in one transaction, on the
+// condition that the view's definition and status are those last seen.
 func (r *run) commit(ctx context.Context, status view.Status, writes ...server.Write) (receipt, error) {
-	layout := r.options.Layout
-	fence := append(r.sameDefinition(), bson.E{Key: layout.StatusField, Value: exactly(r.stored)})
-	stored := raw.Value(status)
-	update := server.Write{Collection: layout.ViewsCollection, Filter: raw.Encode(fence), Document: raw.Doc("$set", raw.D(layout.StatusField, stored))}
-	receipt, err := r.committer.commit(ctx, append([]server.Write{update}, writes...))
+	layout, stored := r.options.Layout, raw.Value(status)
+	update := server.Write{Collection: layout.ViewsCollection, Filter: byID(r.view.ID), Document: raw.Doc("$set", raw.D(layout.StatusField, stored))}
+	receipt, err := r.committer.commit(ctx, &fence{r.view.ID, r.view.Fields, &r.stored}, append([]server.Write{update}, writes...))
 	if err != nil {
 		return receipt, err
 	}
 	receipt.before = value.Later(receipt.before, r.lastCommit)
 	r.status, r.stored, r.lastCommit, r.result.CommittedAt = status, stored, receipt.at, receipt.at
 	return receipt, nil
-}
-
-// sameDefinition selects the view's document, unless it has been edited.
-func (r *run) sameDefinition() bson.D {
-	filter := raw.D("_id", raw.D("$eq", r.view.ID.Value()))
-	for _, name := range r.options.Layout.DefinitionFields() {
-		filter = append(filter, bson.E{Key: name, Value: exactly(r.view.Fields.Lookup(name))})
-	}
-	return filter
-}
-
-func exactly(v bson.RawValue) bson.D {
-	switch {
-	case v.IsZero():
-		return raw.D("$exists", false)
-	case v.Type == bson.TypeUndefined: // A query cannot compare with it.
-		return raw.D("$type", "undefined")
-	}
-	return raw.D("$eq", v)
 }
 
 // next returns the status as a base for the next commit.

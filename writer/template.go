@@ -35,7 +35,7 @@ func (r *run) template(ctx context.Context) error {
 		return err
 	}
 	for chunk := range slices.Chunk(writes, instancesPerCommit) {
-		if _, err := r.committer.commit(ctx, chunk); err != nil {
+		if _, err := r.committer.commit(ctx, nil, chunk); err != nil {
 			return err
 		}
 	}
@@ -92,7 +92,7 @@ func (r *run) instanceWrites(ctx context.Context, partitions []view.Partition, a
 		}
 		delete(missing, view.InstanceID(r.view.ID, partition))
 		if fields := layout.InstanceFields(r.view.Definition, partition); stored.IsInstance() && !slices.Equal(stored.Fields, fields) {
-			writes = append(writes, server.Write{Collection: layout.ViewsCollection, Filter: raw.Doc("_id", raw.D("$eq", stored.ID.Value())), Document: redefinition(layout, fields)})
+			writes = append(writes, server.Write{Collection: layout.ViewsCollection, Filter: byID(stored.ID), Document: redefinition(layout, fields)})
 		}
 		return nil
 	}
@@ -127,7 +127,8 @@ func redefinition(layout view.Layout, fields bson.Raw) bson.Raw {
 
 // removeOrphan deletes an instance whose template is gone. Its rows then go like any deleted view's.
 func (r *run) removeOrphan(ctx context.Context) error {
-	_, err := r.committer.commit(ctx, []server.Write{{Collection: r.options.Layout.ViewsCollection, Filter: raw.Encode(r.sameDefinition())}})
+	remove := server.Write{Collection: r.options.Layout.ViewsCollection, Filter: byID(r.view.ID)}
+	_, err := r.committer.commit(ctx, &fence{id: r.view.ID, fields: r.view.Fields}, []server.Write{remove})
 	if errors.Is(err, server.ErrUnmatched) {
 		return errSuperseded
 	}

@@ -47,6 +47,7 @@ type Writer struct {
 	db        *mongo.Database
 	ledger    *ledger.Ledger
 	budget    *flow.Budget
+	sharing   *flow.Sharing
 	committer *committer
 	sweeper   *sweeper
 
@@ -60,13 +61,14 @@ func New(ctx context.Context, options Options) (*Writer, error) {
 	db := options.Database
 	w := &Writer{
 		options: options, db: db,
-		ledger: ledger.New(db.Collection(options.Layout.EngineCollection())),
-		budget: flow.NewBudget(options.StateBudget),
-		parsed: map[[sha256.Size]byte]bool{},
+		ledger:  ledger.New(db.Collection(options.Layout.EngineCollection())),
+		budget:  flow.NewBudget(options.StateBudget),
+		sharing: flow.NewSharing(db, options.Layout.PartitionField),
+		parsed:  map[[sha256.Size]byte]bool{},
 	}
 	w.sweeper = newSweeper(w)
 	var err error
-	w.committer, err = newCommitter(ctx, db, options.MaxConcurrentRuns, options.MayCommit)
+	w.committer, err = newCommitter(ctx, options)
 	return w, err
 }
 

@@ -108,3 +108,15 @@ func Documents(v bson.RawValue) ([]bson.Raw, bool) {
 	}
 	return docs, true
 }
+
+// Without returns a copy of a document that lacks one field.
+func Without(doc bson.Raw, field string) bson.Raw {
+	start, kept := bsoncore.AppendDocumentStart(make([]byte, 0, len(doc)))
+	for name, v := range Fields(doc) {
+		if name != field {
+			kept = Append(kept, name, v)
+		}
+	}
+	kept, _ = bsoncore.AppendDocumentEnd(kept, start)
+	return kept
+}

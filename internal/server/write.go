@@ -59,9 +59,8 @@ func (w Write) appendStatement(dst []byte) []byte {
 	return dst
 }
 
-// Apply sends writes within the transaction of ctx, in few commands. It gives
-// ErrUnmatched unless each of them met its document.
-func Apply(ctx context.Context, db *mongo.Database, writes []Write) error {
+// applyByCollection sends a command for each kind of write and each collection.
+func applyByCollection(ctx context.Context, db *mongo.Database, writes []Write) error {
 	for _, v := range verbs {
 		var collections []string
 		statements := map[string][]Write{}

@@ -73,7 +73,7 @@ func (b *bench) raise(collection string, id int) func() {
 	return func() { must(b.db.Collection(collection).UpdateByID(b.ctx, id, raw.D("$inc", raw.D("amount", 1.25)))) }
 }
 
-func pick(n int) int { return rand.IntN(n) } //nolint:gosec // Which order is probed is of no consequence.
+func pick(n int) int { return rand.IntN(n) } // Which order is probed is of no consequence.
 
 // background repeats a step until the returned function is called, which waits for it.
 func (b *bench) background(step func(ctx context.Context) error) (stop func()) {

@@ -37,7 +37,7 @@ var works = []work{
 
 // bench is one work in progress, in a database of its own.
 type bench struct {
-	ctx context.Context //nolint:containedctx // A work is one long call.
+	ctx context.Context // A work is one long call.
 	uri string
 	db  *mongo.Database
 	// interfaces are the ways in which to run the engine.

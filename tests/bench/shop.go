@@ -38,7 +38,7 @@ func (s shop) order(id int, random *rand.Rand) bson.Raw {
 
 // fill adds the orders from one _id on, and the customers if that is the first.
 func (b *bench) fill(s shop, from int) {
-	random := rand.New(rand.NewPCG(1, uint64(from))) //nolint:gosec // It is seeded so that runs are alike.
+	random := rand.New(rand.NewPCG(1, uint64(from))) // It is seeded so that runs are alike.
 	b.insert("orders", from, s.orders, func(id int) bson.Raw { return s.order(id, random) })
 	if from == 0 {
 		b.insert("customers", 0, s.customers, func(id int) bson.Raw {

@@ -149,7 +149,7 @@ func isolation(b *bench) {
 	const heavy, heavyOrders = "heavy", 100_000
 	s := smallShops(100)
 	b.fill(s, 0)
-	random := rand.New(rand.NewPCG(1, 1)) //nolint:gosec // It is seeded so that runs are alike.
+	random := rand.New(rand.NewPCG(1, 1)) // It is seeded so that runs are alike.
 	for _, collection := range []string{"orders", "unwatched"} {
 		b.insert(collection, s.orders, s.orders+heavyOrders, func(id int) bson.Raw {
 			return raw.Doc("_id", id, "_part", heavy, "status", s.status(id), "customer", id%5000, "amount", random.Float64())

@@ -107,12 +107,15 @@ func (s *step) sourceSegment(ctx context.Context, segment *planner.Segment, reac
 		maps.Copy(joined, docs)
 		docs = joined
 	}
-	return s.readChanged(ctx, segment.Source, s.stages(segment), docs)
+	before, after := idsOf(docs)
+	stages := s.stages(segment)
+	return bothSides(s, before, after, func(ids []bson.RawValue, at bson.Timestamp, visit func(bson.Raw) error) error {
+		return s.readOwn(ctx, segment, stages, ids, at, visit)
+	})
 }
 
-// readChanged runs scoped stages on changed documents, as they were and as they are.
-func (s *step) readChanged(ctx context.Context, source string, stages []bson.Raw, docs map[string]change.Document) (Delta, error) {
-	var before, after []bson.RawValue
+// idsOf returns the documents to read at each end of a change.
+func idsOf(docs map[string]change.Document) (before, after []bson.RawValue) {
 	for _, doc := range docs {
 		if doc.Before {
 			before = append(before, doc.ID)
@@ -121,6 +124,12 @@ func (s *step) readChanged(ctx context.Context, source string, stages []bson.Raw
 			after = append(after, doc.ID)
 		}
 	}
+	return before, after
+}
+
+// readChanged runs scoped stages on changed documents, as they were and as they are.
+func (s *step) readChanged(ctx context.Context, source string, stages []bson.Raw, docs map[string]change.Document) (Delta, error) {
+	before, after := idsOf(docs)
 	return bothSides(s, before, after, func(ids []bson.RawValue, at bson.Timestamp, visit func(bson.Raw) error) error {
 		return server.Read{Collection: source, Pipeline: stages, At: at}.EachByID(ctx, s.db, ids, visit)
 	})

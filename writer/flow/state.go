@@ -10,6 +10,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -25,10 +26,13 @@ var ErrCostly = errors.New("the change reaches too many documents")
 // State is a flow at one cluster time. It is a cache: all of it can be rebuilt
 // from the sources. After any error it is in doubt, and must be closed.
 type State struct {
-	db     *mongo.Database
-	flow   planner.Flow
-	scope  guard.Scope
-	budget *Budget
+	db      *mongo.Database
+	flow    planner.Flow
+	scope   guard.Scope
+	budget  *Budget
+	sharing *Sharing
+	// slow means that its last small read took long, so that sharing the next would hold others up.
+	slow atomic.Bool
 
 	// mu keeps the budget from evicting during a call.
 	mu     sync.Mutex
@@ -37,9 +41,9 @@ type State struct {
 }
 
 // New returns a state that has read nothing yet.
-func New(db *mongo.Database, flow planner.Flow, scope guard.Scope, budget *Budget) *State {
+func New(flow planner.Flow, scope guard.Scope, budget *Budget, sharing *Sharing) *State {
 	return &State{
-		db: db, flow: flow, scope: scope, budget: budget,
+		db: sharing.db, flow: flow, scope: scope, budget: budget, sharing: sharing,
 		groups: map[*planner.Group]*group{}, scoped: map[*planner.Segment][]bson.Raw{},
 	}
 }
