@@ -34,6 +34,8 @@ type registry struct {
 	// instances has those of each template. unfaithful are the templates with one that differs or is missing.
 	instances  map[view.ID]map[PartitionKey]*entry
 	unfaithful map[view.ID]bool
+	// share is the partitions whose views take events.
+	share share
 }
 
 type entry struct {

@@ -66,6 +66,7 @@ func (r *run) full(ctx context.Context) error {
 func (r *run) awaitTurn(ctx context.Context) error {
 	lease := r.status.Lease
 	isAhead, isLeased := r.status.AsOf.After(r.job.At), lease != nil && lease.Owner != r.options.Owner
+	isLeased = isLeased && (r.options.Relieved == nil || !r.options.Relieved(lease.Owner))
 	if !isAhead && !isLeased {
 		return nil
 	}

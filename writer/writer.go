@@ -36,6 +36,8 @@ type Options struct {
 	Logger             zerolog.Logger
 	// Owner names this process in leases.
 	Owner string
+	// Relieved reports that a lease's owner no longer keeps the view, so that its lease need not be waited out. It may be nil.
+	Relieved func(owner string) bool
 	// MayCommit is asked last before each commit. An error aborts it.
 	MayCommit func() error
 }
