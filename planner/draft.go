@@ -47,8 +47,8 @@ func (d draft) rows() Flow {
 	for _, b := range d {
 		stages := withoutSorts(b.stages)
 		segment := b.segment()
-		segment.Stages, segment.Joins = prepareJoins(stages, rowStability(stages))
-		addSearches(segment, stages)
+		segment.Stages, segment.Joins = prepareJoins(stages, stableArrays)
+		addSearches(segment.Joins, stages, b.group == nil, nil)
 		flow = append(flow, segment)
 	}
 	return flow
@@ -70,7 +70,7 @@ func (d draft) terms(term bson.D, key bson.RawValue, ordered bool) (Flow, error)
 			segment.Stages, segment.Joins = prepareJoins(withoutSorts(b.stages), stableArrays)
 			segment.Stages = append(segment.Stages, raw.Doc("$replaceWith", term))
 		}
-		addSearches(segment, b.stages)
+		addSearches(segment.Joins, b.stages, b.group == nil, nil)
 		segment.KeyField, segment.KeyOrigin = keyOrigin(key, b.stages)
 		flow = append(flow, segment)
 	}

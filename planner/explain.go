@@ -29,7 +29,7 @@ type Explanation struct {
 	Mode view.Mode
 	// Steps follow the pipeline, with MongoDB views expanded.
 	Steps []Step
-	// Reads lists, for each source, the paths whose updates matter. Nil means all.
+	// Reads lists, for each source, the paths whose updates start a pass. Nil means all.
 	Reads   map[string][]string
 	Indexes []Index
 }
@@ -40,11 +40,12 @@ func (p *Plan) Explain(partitionField string) Explanation {
 	e := Explanation{Mode: p.Mode, Steps: p.Steps, Reads: map[string][]string{}}
 	for source, watch := range p.Watches {
 		e.Reads[source] = nil
-		if !watch.Reads.Whole() {
-			e.Reads[source] = watch.Reads.Paths()
+		if !watch.Wakes.Whole() {
+			e.Reads[source] = watch.Wakes.Paths()
 		}
 	}
-	a := advisor{plan: p, partitionField: partitionField, visited: map[*Group]bool{}}
+	a := advisor{plan: p, partitionField: partitionField}
+	p.Flow.eachGroup(func(group *Group) { a.flow(group.Input) })
 	a.flow(p.Flow)
 	e.Indexes = a.indexes
 	return e
@@ -53,16 +54,11 @@ func (p *Plan) Explain(partitionField string) Explanation {
 type advisor struct {
 	plan           *Plan
 	partitionField string
-	visited        map[*Group]bool
 	indexes        []Index
 }
 
 func (a *advisor) flow(flow Flow) {
 	for _, segment := range flow {
-		if group := segment.Group; group != nil && !a.visited[group] {
-			a.visited[group] = true
-			a.flow(group.Input)
-		}
 		a.joins(segment.Source, segment.Joins)
 		a.want(segment.Source, segment.KeyOrigin, "to read one group again")
 	}

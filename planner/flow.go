@@ -67,7 +67,7 @@ type SortField struct {
 type Group struct {
 	Input   Flow
 	Outputs []Output
-	// Always means that there is a row, with the key null, even for no input.
+	// Always means that there is one row, with the key null, even for no input.
 	Always bool
 	// Leading is set when only that many of the first terms bear on the row.
 	Leading int
@@ -92,7 +92,7 @@ type Join struct {
 	// Origin is where the local key is stored, if the planner could trace it.
 	Origin Origin
 	// Search gives {CarryIdentity, TermKey}: the _id and the local key of each
-	// document of the source. It serves where Origin does not, and may be nil.
+	// document of the input. It serves where Origin does not, and may be nil.
 	Search []bson.Raw
 	// Nested are the joins of the sub-pipeline, whose input is From.
 	Nested []Join

@@ -64,7 +64,7 @@ type Plan struct {
 
 // Watch tells which updates of a source matter.
 type Watch struct {
-	// Reads are the fields on which the result depends.
+	// Reads are the fields on which the result or the plan's state depends.
 	Reads fields.Set
 	// Wakes are those of them whose updates start a pass. The others count in the next one.
 	Wakes fields.Set
@@ -97,6 +97,7 @@ func New(definition view.Definition, catalog guard.Catalog, options Options) (*P
 	if plan.Mode == view.ModeIncremental && options.CustomIDs && !plan.UniqueIDs {
 		plan.runInFull("rows with a missing or repeated _id cannot be found under a custom TargetID")
 	}
+	plan.watchHeld()
 	plan.hash(options)
 	return plan, nil
 }

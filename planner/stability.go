@@ -1,8 +1,6 @@
 package planner
 
 import (
-	"slices"
-
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/actorview/actorview/internal/raw"
@@ -10,30 +8,16 @@ import (
 
 // stability says how far the order of joined documents must be pinned down.
 // The server's order follows its query plan, which a new index can change. But
-// an old term is taken out of a group by evaluating it again, and must come
-// out as it went in.
+// an old term or row is taken out by evaluating it again, and must come out as
+// it went in.
 type stability int
 
 const (
-	// anyOrder is for rows that are replaced whole.
-	anyOrder stability = iota
 	// stableArrays pins the order within an array, but not that of unwound documents.
-	stableArrays
+	stableArrays stability = iota
 	// stableOrder pins both.
 	stableOrder
 )
-
-// rowStability pins arrays where a later stage could keep or drop a row by their order.
-func rowStability(stages []bson.Raw) stability {
-	if first := slices.IndexFunc(stages, isJoin); first >= 0 {
-		for _, stage := range stages[first:] {
-			if name, _ := raw.First(stage); name == "$match" || name == "$redact" {
-				return stableArrays
-			}
-		}
-	}
-	return anyOrder
-}
 
 // sortByID has a second field that no index has, or the server might walk the
 // whole _id index to save the sort.
@@ -44,7 +28,7 @@ func (s stability) stabilize(join bson.Raw, after []bson.Raw) []bson.Raw {
 	name, spec := raw.First(join)
 	as := text(spec, "as")
 	pipeline, _ := raw.Documents(field(spec, "pipeline"))
-	if s == anyOrder || s == stableArrays && len(pipeline) == 0 && unwindsWhole(after, as) {
+	if s == stableArrays && len(pipeline) == 0 && unwindsWhole(after, as) {
 		return []bson.Raw{join}
 	}
 	if name == "$graphLookup" {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/actorview/actorview/internal/fold"
 	"github.com/actorview/actorview/internal/raw"
-	"github.com/actorview/actorview/planner/fields"
 )
 
 var wholeDocument = raw.Value("$$ROOT")
@@ -37,7 +36,7 @@ func planGroup(d draft, stage bson.Raw) (draft, string, error) {
 		output, ok := parseAccumulator(name, v)
 		if !ok {
 			op, _ := operator(v)
-			next, err := d.rescan(groupKey(key), fieldsFor(stage), stage)
+			next, err := d.narrowedFor([]bson.Raw{stage}).rescan(groupKey(key), stage)
 			return next, fmt.Sprintf("%s cannot be undone, so the server evaluates the changed groups again", op), err
 		}
 		outputs = append(outputs, output)
@@ -105,13 +104,13 @@ func (d draft) fold(key bson.RawValue, outputs ...accumulated) (*Group, error) {
 }
 
 // gather makes a group whose bags hold the documents of each key, in order.
-func (d draft) gather(key, document bson.RawValue) (*Group, error) {
-	return d.fold(key, accumulated{name: Bag, spec: fold.Spec{Op: "$push"}, argument: document})
+func (d draft) gather(key bson.RawValue) (*Group, error) {
+	return d.fold(key, accumulated{name: Bag, spec: fold.Spec{Op: "$push"}, argument: wholeDocument})
 }
 
 // gatherAll makes a group of one row, whose bag holds every document.
 func (d draft) gatherAll() (*Group, error) {
-	group, err := d.gather(raw.Null, wholeDocument)
+	group, err := d.gather(raw.Null)
 	if err == nil {
 		group.Always = true
 	}
@@ -121,11 +120,11 @@ func (d draft) gatherAll() (*Group, error) {
 // rescan has the server run a stage on all the documents of each changed key.
 // Each key gets a sub-pipeline of its own: the server's sort is not stable, so
 // ties would otherwise fall by which keys happen to be evaluated together.
-func (d draft) rescan(key, document bson.RawValue, stage bson.Raw) (draft, error) {
+func (d draft) rescan(key bson.RawValue, stage bson.Raw) (draft, error) {
 	if isConstant(key) && !d.isGrouped() {
 		return nil, errors.New("every change would evaluate all of its input again")
 	}
-	group, err := d.gather(key, document)
+	group, err := d.gather(key)
 	if err != nil {
 		return nil, err
 	}
@@ -139,26 +138,6 @@ func (d draft) rescan(key, document bson.RawValue, stage bson.Raw) (draft, error
 func isConstant(expression bson.RawValue) bool {
 	text, _ := expression.StringValueOK()
 	return !strings.HasPrefix(text, "$") && expression.Type != bson.TypeEmbeddedDocument && expression.Type != bson.TypeArray
-}
-
-// fieldsFor returns an expression for as little of a document as a $group needs.
-func fieldsFor(stage bson.Raw) bson.RawValue {
-	read := fields.Read("", []bson.Raw{stage})[""]
-	kept := bson.D{}
-	for _, path := range read.Paths() {
-		top := topField(path)
-		if !isPlainPath(top) {
-			return wholeDocument
-		}
-		if !slices.ContainsFunc(kept, func(e bson.E) bool { return e.Key == top }) {
-			kept = append(kept, bson.E{Key: top, Value: "$" + top})
-		}
-	}
-	// $getField can name a field with a dot in it, which a path cannot.
-	if read.Whole() || mention(raw.Embed(stage), []string{"$getField"}) != "" {
-		return wholeDocument
-	}
-	return raw.Value(kept)
 }
 
 // keyOrigin finds a stored field that gives the group key, or one field of it.

@@ -94,27 +94,6 @@ func refuseNestedArrays(unwind bson.Raw) bson.Raw {
 	return raw.Doc("$match", raw.D("$expr", raw.D("$toInt", verdict)))
 }
 
-// addSearches gives each keyed join of a source's segment its Search.
-func addSearches(segment *Segment, stages []bson.Raw) {
-	if segment.Group != nil {
-		return
-	}
-	stages, position := withoutSorts(stages), -1
-	for i, stage := range stages {
-		if !isJoin(stage) {
-			continue
-		}
-		position++
-		foreign, local := joinKey(raw.First(stage))
-		before, _ := prepareJoins(stages[:i], stableOrder)
-		c := carrier{stages: []bson.Raw{carryIdentity}}
-		if foreign != "" && c.add(before) == nil {
-			c.emit("$replaceWith", raw.D(CarryIdentity, "$"+Carry+"."+CarryIdentity, TermKey, hideCarry(local)))
-			segment.Joins[position].Search = c.stages
-		}
-	}
-}
-
 // joinKey finds a path of the foreign documents and a local expression that
 // must share a value for the two to join.
 func joinKey(name string, spec bson.RawValue) (foreign string, local bson.RawValue) {

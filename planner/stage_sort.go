@@ -34,7 +34,7 @@ func planLimit(d draft, stage bson.Raw) (draft, string, error) {
 	if err != nil {
 		return nil, "", err
 	}
-	group.Leading = n
+	group.Leading, group.Always = n, true
 	next := draft{{group: group, spread: true, uniqueIDs: d.hasUniqueIDs()}}
 	return next, "keeps the leaders and a reserve, and refills when that runs out", nil
 }

@@ -12,6 +12,6 @@ func planWindow(d draft, stage bson.Raw) (draft, string, error) {
 	if key.IsZero() {
 		key = raw.Null
 	}
-	next, err := d.rescan(key, wholeDocument, stage)
+	next, err := d.rescan(key, stage)
 	return next, "the server evaluates the changed window partitions again", err
 }

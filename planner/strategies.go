@@ -16,10 +16,16 @@ import (
 // not validate the stage: the server parses the original before each build.
 type strategy func(d draft, stage bson.Raw) (next draft, how string, err error)
 
+// treatsAlone reports whether a stage's output for a document depends on nothing else.
+func treatsAlone(name string) bool {
+	return slices.Contains([]string{"$match", "$project", "$set", "$addFields", "$unset", "$unwind", "$replaceRoot", "$replaceWith", "$redact"}, name)
+}
+
 func strategyFor(name string) strategy {
-	switch name {
-	case "$match", "$project", "$set", "$addFields", "$unset", "$unwind", "$replaceRoot", "$replaceWith", "$redact":
+	if treatsAlone(name) {
 		return planAlone
+	}
+	switch name {
 	case "$lookup", "$graphLookup":
 		return planJoin
 	case "$sort":
@@ -52,8 +58,9 @@ func planAlone(d draft, stage bson.Raw) (draft, string, error) {
 	return d.then(stage), "evaluated for the changed documents", nil
 }
 
-// apply extends the draft by one stage.
-func (d draft) apply(stage bson.Raw) (draft, string, error) {
+// apply extends the draft by the first of the stages that are left.
+func (d draft) apply(left []bson.Raw) (draft, string, error) {
+	stage := left[0]
 	name, _ := raw.First(stage)
 	plan := strategyFor(name)
 	if plan == nil {
@@ -62,14 +69,17 @@ func (d draft) apply(stage bson.Raw) (draft, string, error) {
 	if operator := unrepeatable(stage); operator != "" {
 		return nil, "", fmt.Errorf("%s does not follow from the changed documents", operator)
 	}
+	if holdsDocuments(stage) {
+		d = d.narrowedFor(left)
+	}
 	return plan(d, stage)
 }
 
 // applyAll extends the draft by a whole sub-pipeline, or not at all.
 func (d draft) applyAll(stages []bson.Raw) (_ draft, err error) {
 	stages, _ = limitBeforeSkip(stages)
-	for _, stage := range stages {
-		if d, _, err = d.apply(stage); err != nil {
+	for i, stage := range stages {
+		if d, _, err = d.apply(stages[i:]); err != nil {
 			name, _ := raw.First(stage)
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
@@ -84,7 +94,7 @@ func (p *Plan) chooseStrategies() {
 	d := draft{{source: p.Query.Collection, uniqueIDs: true}}
 	for i, stage := range stages {
 		name, _ := raw.First(stage)
-		next, how, err := d.apply(stage)
+		next, how, err := d.apply(stages[i:])
 		if err != nil {
 			p.stopAt(d, stages[i:], written[i:], fmt.Errorf("%s: %w", name, err))
 			return
@@ -99,7 +109,7 @@ func (p *Plan) chooseStrategies() {
 func (p *Plan) stopAt(d draft, tail []bson.Raw, written []int, cause error) {
 	var gathered *Group
 	if d.isGrouped() {
-		gathered, _ = d.gatherAll() // Nil if the order cannot be kept.
+		gathered, _ = d.narrowedFor(tail).gatherAll() // Nil if the order cannot be kept.
 	}
 	if gathered == nil {
 		p.runInFull(cause.Error())

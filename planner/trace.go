@@ -19,7 +19,9 @@ func trace(path string, stages []bson.Raw) (origin Origin, unwinds []int) {
 		if isJoin(stage) && overlaps(t.path, text(spec, "as")) {
 			return t.intoJoin(spec, stages[:i])
 		}
-		if !isJoin(stage) && !t.through(i, name, spec) {
+		if isJoin(stage) {
+			t.writeBeside(text(spec, "as"))
+		} else if !t.through(i, name, spec) {
 			return Origin{}, nil
 		}
 	}
@@ -40,6 +42,11 @@ type tracer struct {
 	opened []string
 }
 
+// writeBeside notes a write to another path. Writing "a.b" also turns an "a" that is no document into one.
+func (t *tracer) writeBeside(path string) {
+	t.indirect = t.indirect || topField(path) == topField(t.path)
+}
+
 // through moves the path to before one stage, and reports whether it could.
 func (t *tracer) through(position int, name string, spec bson.RawValue) bool {
 	switch name {
@@ -47,7 +54,8 @@ func (t *tracer) through(position int, name string, spec bson.RawValue) bool {
 		return true
 	case "$unwind":
 		array := unwound(spec)
-		if index := text(spec, "includeArrayIndex"); index != "" && overlaps(t.path, index) {
+		index := text(spec, "includeArrayIndex")
+		if t.writeBeside(index); index != "" && overlaps(t.path, index) {
 			return false
 		}
 		if _, inside := below(t.path, array); !inside || slices.Contains(t.opened, array) {
@@ -73,8 +81,7 @@ func (t *tracer) throughAssignments(name string, spec bson.RawValue) bool {
 			return true
 		}
 		if !overlaps(t.path, assigned) {
-			// Setting "a.b" also turns an "a" that is no document into one.
-			t.indirect = t.indirect || topField(assigned) == topField(t.path)
+			t.writeBeside(assigned)
 			continue
 		}
 		if array, ok := pickedFrom(v); ok {

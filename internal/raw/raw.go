@@ -31,6 +31,9 @@ func Doc(pairs ...any) bson.Raw { return Encode(D(pairs...)) }
 
 // Encode marshals a document that the program built itself, so a failure is a bug.
 func Encode(doc bson.D) bson.Raw {
+	if doc == nil {
+		doc = bson.D{}
+	}
 	encoded, err := bson.Marshal(doc)
 	if err != nil {
 		panic(fmt.Sprintf("raw: %v", err))

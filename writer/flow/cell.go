@@ -75,7 +75,10 @@ func (c *cell) row(plan *planner.Group) (bson.Raw, error) {
 }
 
 func (g *group) add(c *cell, t term) error {
-	c.keys.Add(t.key())
+	// A group of leaders is never shown all of its terms, so it cannot count them.
+	if !g.plan.Always {
+		c.keys.Add(t.key())
+	}
 	return g.eachInput(t, func(i int, input fold.Term) error {
 		c.accumulators[i].Add(input)
 		return nil
@@ -83,8 +86,10 @@ func (g *group) add(c *cell, t term) error {
 }
 
 func (g *group) remove(c *cell, t term) error {
-	if err := c.keys.Remove(t.key()); err != nil {
-		return err
+	if !g.plan.Always {
+		if err := c.keys.Remove(t.key()); err != nil {
+			return err
+		}
 	}
 	return g.eachInput(t, func(i int, input fold.Term) error { return c.accumulators[i].Remove(input) })
 }

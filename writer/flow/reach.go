@@ -57,7 +57,7 @@ func (s *step) reach(ctx context.Context, joins []planner.Join) (reach, error) {
 		if inner.everything || join.From == "" || join.ForeignPath == "" {
 			return reach{everything: true}, nil
 		}
-		keys, err := s.foreignKeys(ctx, join, inner.probes)
+		keys, err := s.foreignKeys(ctx, join, inner)
 		if err != nil {
 			return reach{}, err
 		}
@@ -79,8 +79,8 @@ func (s *step) reach(ctx context.Context, joins []planner.Join) (reach, error) {
 }
 
 // foreignKeys returns the old and new keys of the join's changed documents,
-// and the keys of those that the probes select.
-func (s *step) foreignKeys(ctx context.Context, join planner.Join, probes []probe) (*keySet, error) {
+// and the keys of those that its own joins reach.
+func (s *step) foreignKeys(ctx context.Context, join planner.Join, inner reach) (*keySet, error) {
 	keys := &keySet{}
 	add := func(doc bson.Raw) error {
 		if keys.add(doc, join.ForeignPath); len(keys.values) > s.limit {
@@ -98,7 +98,37 @@ func (s *step) foreignKeys(ctx context.Context, join planner.Join, probes []prob
 			return nil, err
 		}
 	}
-	return keys, s.probe(ctx, join.From, probes, join.ForeignPath, add)
+	var found []bson.RawValue
+	err = s.search(ctx, join.From, inner.searches, func(id bson.RawValue) error {
+		if found = append(found, bson.RawValue{Type: id.Type, Value: slices.Clone(id.Value)}); len(found) > s.limit {
+			return ErrCostly
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := (server.Read{Collection: join.From, Pipeline: stages, At: s.to}).EachByID(ctx, s.db, found, add); err != nil {
+		return nil, err
+	}
+	return keys, s.probe(ctx, join.From, inner.probes, join.ForeignPath, add)
+}
+
+// search streams the _id of the documents that any of the searches selects, perhaps more than once.
+func (s *step) search(ctx context.Context, collection string, searches []search, visit func(id bson.RawValue) error) error {
+	for _, search := range searches {
+		read := server.Read{Collection: collection, Pipeline: s.scope.Apply(collection, search.stages), At: s.to}
+		err := read.Each(ctx, s.db, func(doc bson.Raw) error {
+			if !search.keys.meets(doc, planner.TermKey) {
+				return nil
+			}
+			return visit(doc.Lookup(planner.CarryIdentity))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // probe streams one path of the documents that any of the probes selects.
