@@ -30,6 +30,8 @@ const (
 type sweeper struct {
 	*Writer
 	wake chan struct{}
+	// only is nil, or tells which partitions are this process's to sweep.
+	only func(partition bson.RawValue) bool
 
 	dueMu sync.Mutex
 	// due says when to look at each view next.
@@ -40,6 +42,9 @@ type sweeper struct {
 func newSweeper(w *Writer) *sweeper {
 	return &sweeper{Writer: w, wake: make(chan struct{}, 1), due: map[view.ID]time.Time{}}
 }
+
+// SweepOnly confines Sweep, before it is called, to the partitions for which keeps is true at the time.
+func (w *Writer) SweepOnly(keeps func(partition bson.RawValue) bool) { w.sweeper.only = keeps }
 
 // notice asks for a look at some views, or at all if ids is nil.
 func (s *sweeper) notice(ids []view.ID) {
@@ -118,6 +123,7 @@ func (s *sweeper) sweep(ctx context.Context, ids []bson.RawValue, all bool) erro
 	// The records are read first. A record is made with the status that names
 	// it, so the statuses read after them cannot be too old to name them.
 	generations, err := s.ledger.Generations(ctx, ids)
+	generations = slices.DeleteFunc(generations, func(g ledger.Generation) bool { return s.only != nil && !s.only(g.Place.Partition) })
 	if err != nil || len(generations) == 0 {
 		return err
 	}
