@@ -63,7 +63,7 @@ type Process struct {
 func Run(t testing.TB, uri, database string, flags ...string) *Process {
 	t.Helper()
 	p := Start(t, append([]string{"run", "--uri", uri, "--db", database, "--log-level", "debug"}, flags...)...)
-	p.AwaitMessage("keeping views")
+	p.Await(0, func(line Line) bool { return line.Message() == "started" })
 	return p
 }
 
