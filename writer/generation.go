@@ -19,8 +19,14 @@ const insertsInFlight = 2
 // place. records are the writes that put on record what only the status names,
 // as after the TypeScript materializer or the loss of the engine's collection.
 func (r *run) claimGeneration(ctx context.Context) (records []server.Write, usable bool, err error) {
-	if r.status.Generation.IsZero() || r.view.Target == "" {
+	if r.view.Target == "" {
 		return nil, false, nil
+	}
+	if lease := r.status.Lease; lease != nil && lease.Generation != r.status.Generation {
+		records = append(records, r.ledger.Inherit(r.shelf(lease.Generation).place(), r.view.ID))
+	}
+	if r.status.Generation.IsZero() {
+		return records, false, nil
 	}
 	place := r.shelf(r.status.Generation).place()
 	known, err := r.ledger.Find(ctx, place)
@@ -28,17 +34,14 @@ func (r *run) claimGeneration(ctx context.Context) (records []server.Write, usab
 	case err != nil:
 		return nil, false, err
 	case known != nil && !known.RetiredAt.IsZero():
-		return nil, false, nil
+		return records, false, nil
 	// A view that cannot run, such as a copy of another's document, takes nothing from that one.
 	case known != nil && (view.IDOf(known.View) == r.view.ID || !r.view.Runs()):
-		return nil, true, nil
+		return records, true, nil
 	}
 	records = append(records, r.ledger.Record(place, r.view.ID))
 	if previous := r.status.Previous; previous != nil && previous.Generation != place.Generation {
 		records = append(records, r.ledger.Inherit(r.shelf(previous.Generation).place(), r.view.ID))
-	}
-	if lease := r.status.Lease; lease != nil && lease.Generation != place.Generation {
-		records = append(records, r.ledger.Inherit(r.shelf(lease.Generation).place(), r.view.ID))
 	}
 	return records, true, nil
 }
@@ -140,6 +143,9 @@ func (r *run) insertAll(ctx context.Context, s shelf, results *spool.Spool) erro
 	d := newDiff(s)
 	defer d.close()
 	err := d.each(results, r.view.Plan.UniqueIDs, func(write server.Write) error {
+		if _, err := checkRow(write.Document); err != nil {
+			return err
+		}
 		group, bytes = append(group, write), bytes+write.Size()
 		if len(group) >= r.options.MaxTransactionRows || bytes >= server.ChunkBytes/2 {
 			flush()

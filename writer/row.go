@@ -3,6 +3,8 @@ package writer
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
+	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
@@ -161,6 +163,37 @@ func (s shelf) remove(key bson.RawValue) server.Write {
 		}
 	}
 	return server.Write{Collection: s.target, Filter: raw.Doc("_id", raw.D("$eq", key), s.layout.PartitionField, s.stored, view.GenerationField, s.generation)}
+}
+
+// checkRow tells whether a row can be written as a replacement, which the server
+// refuses for a top-level name that begins with $. It gives an error for a row
+// that the server would alter.
+func checkRow(row bson.Raw) (replaceable bool, err error) {
+	replaceable = true
+	for name, v := range raw.Fields(row) {
+		if t, i, ok := v.TimestampOK(); ok && t == 0 && i == 0 && name != "_id" {
+			return false, lastingError{fmt.Errorf(
+				"the field %q of a result is Timestamp(0, 0), which MongoDB would store as the current time; nest it, or give null instead", name)}
+		}
+		replaceable = replaceable && !strings.HasPrefix(name, "$")
+	}
+	return replaceable, nil
+}
+
+// appendStorable adds the writes of rows in a form that the server takes.
+func appendStorable(writes, rows []server.Write) ([]server.Write, error) {
+	for _, write := range rows {
+		replaceable, err := checkRow(write.Document)
+		if err != nil {
+			return nil, err
+		}
+		if !replaceable && write.Filter != nil {
+			writes = append(writes, server.Write{Collection: write.Collection, Filter: write.Filter})
+			write.Filter = nil
+		}
+		writes = append(writes, write)
+	}
+	return writes, nil
 }
 
 // keyOf returns the stored _id that a row's write is for.

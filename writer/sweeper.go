@@ -60,12 +60,6 @@ func (s *sweeper) notice(ids []view.ID) {
 	}
 }
 
-func (s *sweeper) noticeIfReplaced(id view.ID, status view.Status) {
-	if status.Previous != nil {
-		s.notice([]view.ID{id})
-	}
-}
-
 func (s *sweeper) lookAgain(id view.ID, after time.Duration) {
 	s.dueMu.Lock()
 	defer s.dueMu.Unlock()

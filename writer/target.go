@@ -81,10 +81,14 @@ func (r *run) commitRows(ctx context.Context, s shelf, rows, others []server.Wri
 		return err
 	}
 	wasInStep := r.inStep && r.status.State == view.StateOK && r.status.Generation == s.generation
+	leavesRows := len(others) > 0 && (status.Previous != nil || r.status.Lease != nil)
 	var committed receipt
 	if len(rows) > 0 || len(others) > 0 || !r.says(status) {
-		var err error
-		if committed, err = r.commit(ctx, status, append(others, rows...)...); err != nil {
+		writes, err := appendStorable(others, rows)
+		if err != nil {
+			return err
+		}
+		if committed, err = r.commit(ctx, status, writes...); err != nil {
 			return err
 		}
 	}
@@ -100,8 +104,8 @@ func (r *run) commitRows(ctx context.Context, s shelf, rows, others []server.Wri
 		}
 		r.result.Handover = handover
 	}
-	if len(others) > 0 {
-		r.sweeper.noticeIfReplaced(r.view.ID, status)
+	if leavesRows {
+		r.sweeper.notice([]view.ID{r.view.ID})
 	}
 	return nil
 }
