@@ -171,19 +171,7 @@ func (s *step) findReached(ctx context.Context, segment *planner.Segment, reache
 	if err != nil {
 		return nil, err
 	}
-	for _, search := range reached.searches {
-		read := server.Read{Collection: segment.Source, Pipeline: s.scope.Apply(segment.Source, search.stages), At: s.to}
-		err := read.Each(ctx, s.db, func(doc bson.Raw) error {
-			if !search.keys.meets(doc, planner.TermKey) {
-				return nil
-			}
-			return add(doc.Lookup(planner.CarryIdentity))
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return found, nil
+	return found, s.search(ctx, segment.Source, reached.searches, add)
 }
 
 func (s *step) groupSegment(ctx context.Context, segment *planner.Segment, reached reach) (Delta, error) {
