@@ -52,11 +52,13 @@ func (s *sketch) afterGroup(mends []string) {
 		s.add(`{"$set": {%s}}`, strings.Join(mends, ", "))
 	}
 	s.unique, s.ordered, s.grouped, s.rows = []string{"_id"}, false, true, min(s.rows, 40)
+	s.shuffled, s.added = false, nil
 }
 
 // accumulators draws the outputs of a group, after a $sort if it wants one, and
 // the assignments that must follow. With mayRescan, some cannot be folded.
 func (s *sketch) accumulators(mayRescan bool) (outputs string, mends []string) {
+	first := len(s.stages) == 0
 	ordered := !oneIn(s.t, 3) && s.order()
 	fields := []string{`"n": ` + pick(s.t, `{"$sum": "$n"}`, `{"$sum": 1}`, `{"$count": {}}`)}
 	for i := range 1 + upTo(s.t, 2) {
@@ -66,7 +68,7 @@ func (s *sketch) accumulators(mayRescan bool) (outputs string, mends []string) {
 			n = `{"$add": [1, 1]}`
 		}
 		whole := pick(s.t, value, `"$$ROOT"`, `{"id": "$_id", "k": "$k"}`)
-		if s.rows > 100 && whole == `"$$ROOT"` && len(s.stages) > 2 {
+		if s.rows > 100 && !first {
 			whole = value
 		}
 		spelled := fmt.Sprintf(`%q: %s`, name, oneSpelling("$"+name))
@@ -92,6 +94,9 @@ func (s *sketch) accumulators(mayRescan bool) (outputs string, mends []string) {
 		default:
 			accumulator = fmt.Sprintf(`{"$addToSet": %s}`, pick(s.t, `"$n"`, `"$g"`))
 			mends = append(mends, fmt.Sprintf(`%q: {"$sortArray": {"input": %s, "sortBy": 1}}`, name, oneSpelling("$"+name)))
+		}
+		if strings.Contains(accumulator, "$$ROOT") {
+			s.alignFields()
 		}
 		fields = append(fields, fmt.Sprintf(`%q: %s`, name, accumulator))
 	}

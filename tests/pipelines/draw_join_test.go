@@ -22,6 +22,7 @@ func (s *sketch) join() {
 	spec := s.correlate(sub, local, foreign)
 	if len(sub.stages) > 0 || oneIn(s.t, 2) {
 		sub.refine()
+		sub.alignFields()
 		spec += `"pipeline": ` + sub.String() + ", "
 	}
 	s.add(`{"$lookup": {"from": %q, %s"as": %q}}`, from, spec, as)
@@ -81,12 +82,13 @@ func (s *sketch) useJoined(sub *sketch, as string) {
 			s.unique = nil
 		}
 		if !oneIn(s.t, 4) {
-			s.add(`{"$set": {"k": "$%s.k", %q: "$%[1]s.%[2]s"}}`, as, pick(s.t, "g", "n"))
+			s.overwrite(`{"k": "$%s.k", %q: "$%[1]s.%[2]s"}`, as, pick(s.t, "g", "n"))
 		}
 	case use == 3:
-		s.add(`{"$set": {%q: {%q: "$%[1]s"}}}, {"$set": {"k": "$%[1]s.k", "g": "$%[1]s.g"}}`, as, pick(s.t, "$first", "$last"))
+		s.overwrite(`{%q: {%q: "$%[1]s"}}`, as, pick(s.t, "$first", "$last"))
+		s.overwrite(`{"k": "$%s.k", "g": "$%[1]s.g"}`, as)
 	case use == 4:
-		s.add(`{"$set": {"n": {"$sum": "$%s.n"}, %[1]q: {"$size": "$%[1]s"}}}`, as)
+		s.overwrite(`{"n": {"$sum": "$%s.n"}, %[1]q: {"$size": "$%[1]s"}}`, as)
 	case oneIn(s.t, 2):
 		s.add(`{"$match": {%q: {%q: []}}}`, as, pick(s.t, "$eq", "$ne", "$ne"))
 	}

@@ -26,6 +26,9 @@ type sketch struct {
 	ordered bool
 	// grouped means that every document comes from a group.
 	grouped bool
+	// shuffled means that fields were overwritten, and added lists those that the sources lack.
+	shuffled bool
+	added    []string
 	// rows estimates the documents, so that joins do not multiply them without bound.
 	rows int
 	// depth counts the pipelines around this one.
@@ -37,6 +40,9 @@ type sketch struct {
 
 // maxRows keeps results well under what one transaction writes.
 const maxRows = 1200
+
+// indexPrefix starts the names of the indexes of $unwind.
+const indexPrefix = "at"
 
 func pick[T any](t *rapid.T, options ...T) T { return options[upTo(t, len(options)-1)] }
 
@@ -84,7 +90,29 @@ func (s *sketch) alsoUniqueBy(paths ...string) {
 
 // fresh names a field that no other stage of the pipeline has.
 func (s *sketch) fresh(prefix string) string {
-	return fmt.Sprintf("%s%d_%d", prefix, s.depth, len(s.stages))
+	name := fmt.Sprintf("%s%d_%d", prefix, s.depth, len(s.stages))
+	s.added = slices.Concat(s.added, []string{name})
+	return name
+}
+
+// overwrite adds a $set of fields that the documents may have, or have had.
+func (s *sketch) overwrite(format string, args ...any) {
+	s.add(`{"$set": `+format+`}`, args...)
+	s.shuffled = true
+}
+
+// alignFields comes before whole documents are shown. Whether an overwritten
+// field keeps its place is up to the server's optimizer.
+func (s *sketch) alignFields() {
+	if !s.shuffled {
+		return
+	}
+	var copies []string
+	for _, name := range slices.Concat(strings.Fields("k n g o items x0 x1 x2 f0 f1 f2"), slices.Compact(slices.Sorted(slices.Values(s.added)))) {
+		copies = append(copies, fmt.Sprintf(`%q: "$%[1]s"`, name))
+	}
+	s.add(`{"$project": {%s}}`, strings.Join(copies, ", "))
+	s.shuffled = false
 }
 
 // extend draws up to that many steps.
@@ -103,6 +131,7 @@ func (s *sketch) extend(steps int) {
 
 // finish may add what only the end of a pipeline has.
 func (s *sketch) finish() {
+	s.alignFields()
 	switch upTo(s.t, 9) {
 	case 0:
 		s.add(`{"$unset": "_id"}`)
@@ -145,9 +174,9 @@ func (s *sketch) match() {
 func (s *sketch) reshape() {
 	switch upTo(s.t, 3) {
 	case 0:
-		s.add(`{"$set": %s}`, pick(s.t,
-			`{"k": "$o.k"}`, `{"k": "$g"}`, `{"k": "$n", "o.k": "$k"}`, `{"k": {"$ifNull": ["$k", 1]}}`, `{"o.z": 1}`,
-			`{"n": {"$multiply": ["$n", 2]}}`, `{"g": {"$type": "$k"}}`, `{"width": {"$size": {"$objectToArray": "$$ROOT"}}}`,
+		s.overwrite(`%s`, pick(s.t,
+			`{"k": "$o.k"}`, `{"k": "$g"}`, `{"k": "$n", "o": {"$mergeObjects": {"k": "$k"}}}`, `{"k": {"$ifNull": ["$k", 1]}}`, `{"o.z": 1}`,
+			`{"n": {"$multiply": ["$n", 2]}}`, `{"g": {"$type": "$k"}}`, `{"n": {"$size": {"$objectToArray": "$$ROOT"}}}`,
 		))
 	case 1:
 		s.add(`{"$unset": %s}`, pick(s.t, `"k"`, `["o.k", "items"]`, `"items.k"`))
@@ -173,7 +202,7 @@ func (s *sketch) unwind() {
 	}
 	s.rows *= 2
 	path, options := pick(s.t, "items", "k"), pick(s.t, ``, `, "preserveNullAndEmptyArrays": true`)
-	if index := s.fresh("i"); oneIn(s.t, 2) {
+	if index := s.fresh(indexPrefix); oneIn(s.t, 2) {
 		options += fmt.Sprintf(`, "includeArrayIndex": %q`, index)
 		s.alsoUniqueBy(index)
 	} else {
@@ -181,7 +210,7 @@ func (s *sketch) unwind() {
 	}
 	s.add(`{"$unwind": {"path": "$%s"%s}}`, path, options)
 	if path == "items" && oneIn(s.t, 2) {
-		s.add(`{"$set": {"k": "$items.k", "n": "$items.n"}}`)
+		s.overwrite(`{"k": "$items.k", "n": "$items.n"}`)
 	}
 }
 
@@ -189,7 +218,12 @@ func (s *sketch) unwind() {
 func (s *sketch) totalOrder(leading ...string) string {
 	var keys []string
 	for _, path := range slices.Concat(strings.Fields(pick(s.t, leading...)), s.unique) {
-		keys = append(keys, fmt.Sprintf(`%q: %d`, path, pick(s.t, 1, -1)))
+		direction := pick(s.t, 1, -1)
+		// MongoDB 6.0 moves a $sort ahead of the $unwind that makes its index, and so ignores that.
+		if strings.HasPrefix(path, indexPrefix) {
+			direction = 1
+		}
+		keys = append(keys, fmt.Sprintf(`%q: %d`, path, direction))
 	}
 	return "{" + strings.Join(keys, ", ") + "}"
 }
@@ -248,8 +282,10 @@ func (s *sketch) union() {
 		s.unique = nil
 	} else {
 		other.extend(2)
+		other.alignFields()
 		tag := s.fresh("u")
 		other.add(`{"$set": {%q: 1}}`, tag)
+		s.added = slices.Concat(s.added, other.added)
 		s.add(`{"$unionWith": {"coll": %q, "pipeline": %s}}`, other.reads[0], other)
 		if s.alsoUniqueBy(tag); len(other.unique) != 1 {
 			s.unique = nil
@@ -268,13 +304,14 @@ func (s *sketch) facet() {
 		if last.extend(2); !last.order() || len(last.stages) == 0 {
 			last.count()
 		}
+		last.alignFields()
 		s.absorb(&last)
 		branches = append(branches, fmt.Sprintf(`"f%d": %s`, i, &last))
 	}
 	s.add(`{"$facet": {%s}}`, strings.Join(branches, ", "))
-	s.unique, s.rows, s.ordered, s.grouped = nil, 1, true, true
+	s.unique, s.rows, s.ordered, s.grouped, s.shuffled = nil, 1, true, true, false
 	if oneIn(s.t, 3) {
 		s.add(`{"$unwind": "$f%d"}, {"$replaceWith": "$f%[1]d"}`, len(branches)-1)
-		s.rows = last.rows
+		s.rows, s.added = last.rows, last.added
 	}
 }
