@@ -67,3 +67,28 @@ func inStableOrder(pipeline []bson.Raw, unordered bool) []bson.Raw {
 	}
 	return stable
 }
+
+// hasLooseFieldOrder reports whether the order of the output's fields depends
+// on the query that the stages are part of. The server does not fetch a field
+// that is only overwritten, unless something else in the query reads it, and the
+// field then comes last and not in its stored place. A $project that keeps it shows that.
+func (s *Segment) hasLooseFieldOrder() bool {
+	written, removed := map[string]bool{}, map[string]bool{}
+	for _, stage := range s.Stages {
+		switch name, spec := raw.First(stage); name {
+		case "$unwind":
+			written[topField(text(spec, "includeArrayIndex"))] = true
+		case "$set", "$addFields", "$unset", "$project":
+			for path, v := range assignments(name, spec) {
+				top := topField(path)
+				keeps, isFlag := flag(name, v)
+				if top != Carry && (keeps && written[top] || !isFlag && removed[top]) {
+					return true
+				}
+				written[top] = written[top] || !isFlag && name != "$project"
+				removed[top] = removed[top] || isFlag && !keeps
+			}
+		}
+	}
+	return false
+}
