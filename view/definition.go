@@ -34,13 +34,15 @@ type Definition struct {
 	RefreshEvery time.Duration
 	Paused       bool
 	AdoptTarget  bool
+	// Churn has the fields that coalesce and volatile name.
+	Churn []Churn
 	// Fields holds the fields that the above came from, as they are stored.
 	Fields bson.Raw
 }
 
 var definitionFields = []string{
 	"partitioning", "collections", "pipeline", "targetCollection", "sourceFields",
-	"indexes", "refreshEvery", "paused", "adoptTarget", instanceField,
+	"indexes", "refreshEvery", "paused", "adoptTarget", "coalesce", "volatile", instanceField,
 }
 
 func isDefinitionField(name string) bool { return slices.Contains(definitionFields, name) }
@@ -75,6 +77,7 @@ func (l Layout) ParseDefinition(doc bson.Raw) (Definition, error) {
 		d.readSourceFields(),
 		d.readIndexes(),
 		d.readRefreshEvery(),
+		d.readChurn(),
 		d.readFlag("paused", &d.Paused),
 		d.readFlag("adoptTarget", &d.AdoptTarget),
 	} {

@@ -224,6 +224,9 @@ func (r *run) store(ctx context.Context, results *spool.Spool) error {
 		if !usable {
 			records = append(records, r.ledger.Record(s.place(), r.view.ID))
 		}
+		if writes, err = r.holdBack(ctx, s, writes, true); err != nil {
+			return err
+		}
 		err = r.commitRows(ctx, s, writes, slices.Concat(records, strays))
 		keepsFailing := server.IsPassing(err) && r.interruptions >= 1 && len(writes) > 0
 		if !server.HasCode(err, server.TransactionTooLarge) && !keepsFailing {
@@ -235,5 +238,6 @@ func (r *run) store(ctx context.Context, results *spool.Spool) error {
 	} else if err != nil && !errors.Is(err, errTooManyWrites) {
 		return err
 	}
+	r.held, r.volatile = nil, nil
 	return r.writeGeneration(ctx, results, records, len(strays) > 0)
 }

@@ -31,11 +31,15 @@ func (r *run) incremental(ctx context.Context) error {
 	}
 	s := r.shelf(r.status.Generation)
 	var writes []server.Write
+	whole := plan.Mode == view.ModePartial && (!delta.IsEmpty() || tailReads)
 	switch {
 	case plan.Mode == view.ModeIncremental:
 		writes, err = r.writesForDelta(ctx, s, delta)
-	case !delta.IsEmpty() || tailReads:
+	case whole:
 		writes, err = r.writesFor(ctx, s, false, &results)
+	}
+	if err == nil {
+		writes, err = r.holdBack(ctx, s, writes, whole)
 	}
 	if err != nil || len(writes) == 0 {
 		return err

@@ -24,6 +24,8 @@ type Job struct {
 	At bson.Timestamp
 	// Followed means that other views want the changed rows.
 	Followed bool
+	// Flush means that no high-churn field may be left unwritten. Change can then be empty.
+	Flush bool
 }
 
 // Outcome is how a run ended.
@@ -71,6 +73,8 @@ type Result struct {
 	// DeltaLimit is the most changed documents that the next run can take in
 	// without being a full one. It is zero if that will be full in any case.
 	DeltaLimit int
+	// HeldUntil is when a job with Flush falls due, or zero if nothing is held.
+	HeldUntil time.Time
 }
 
 // Keeper keeps one definition of one view. Its runs must not overlap.
@@ -83,6 +87,10 @@ type Keeper struct {
 	stored bson.RawValue
 	// lastCommit is the time of this keeper's last commit.
 	lastCommit bson.Timestamp
+	// asOf is the time for which the last run made the rows right, or this one will.
+	asOf bson.Timestamp
+	// held has the rows whose high-churn fields are not stored yet, by the digest of their keys.
+	held map[digest]heldRow
 	// inStep means that the followers were told of every change of the rows.
 	inStep bool
 	// interruptions counts the runs in a row that ended so.
@@ -105,7 +113,7 @@ const interruptionsBeforeErrored = 4
 // whyFull tells why a change cannot be taken in incrementally, or returns "".
 func (k *Keeper) whyFull(changed *change.Set) string {
 	switch {
-	case !k.view.Runs() || k.view.Template:
+	case !k.view.Runs() || k.view.Template || isEmpty(changed):
 		return ""
 	case changed.Full != "":
 		return changed.Full
@@ -118,6 +126,8 @@ func (k *Keeper) whyFull(changed *change.Set) string {
 	}
 	return ""
 }
+
+func isEmpty(changed *change.Set) bool { return changed.Full == "" && changed.Len() == 0 }
 
 // Close frees the keeper's state.
 func (k *Keeper) Close() {
@@ -138,6 +148,8 @@ func (k *Keeper) Run(ctx context.Context, job Job) Result {
 		err = r.template(ctx)
 	case !k.view.Runs():
 		err = r.idle(ctx)
+	case isEmpty(job.Change):
+		r.result.Mode, err = view.ModeIncremental, r.flush(ctx)
 	case r.result.Reason != "":
 		r.result.Mode, err = view.ModeFull, r.full(ctx)
 	default:
@@ -146,7 +158,7 @@ func (k *Keeper) Run(ctx context.Context, job Job) Result {
 	if r.conclude(ctx, err); k.state != nil || k.view.Template {
 		r.result.DeltaLimit = k.limit
 	}
-	r.result.Took = k.options.Clock.Since(started)
+	r.result.HeldUntil, r.result.Took = k.heldUntil(), k.options.Clock.Since(started)
 	return r.result
 }
 
@@ -155,8 +167,8 @@ type run struct {
 	*Keeper
 	job    Job
 	result Result
-	// asOf is what the commit will say.
-	asOf bson.Timestamp
+	// volatile are the changes to announce once the run has succeeded.
+	volatile []Volatile
 }
 
 // ErrPostponed marks a run that found it was too early, and is no fault of the view.
@@ -171,9 +183,15 @@ func (r *run) conclude(ctx context.Context, err error) {
 	r.result.Outcome, r.result.Err = Done, err
 	if err == nil {
 		r.interruptions = 0
+		for _, v := range r.volatile {
+			if v.Seq = r.status.Seq; r.options.OnVolatile != nil {
+				r.options.OnVolatile(v)
+			}
+		}
 		return
 	}
 	r.Close()
+	r.held = nil
 	r.inStep = r.inStep && !errors.Is(err, errInDoubt)
 	r.result.Outcome = Interrupted
 	passing := server.IsPassing(err) || errors.Is(err, server.ErrUnmatched) || errors.Is(err, errInDoubt)

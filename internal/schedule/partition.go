@@ -121,6 +121,7 @@ func (p *Partition) Drain() { p.draining = true }
 
 // Next returns what is to be done. Call it after each of the other methods.
 func (p *Partition) Next(now time.Time) (orders Orders) {
+	p.urgeAwaited()
 	p.passes = slices.DeleteFunc(p.passes, func(running *pass) bool { return running.proceed(&orders) })
 	var queued unit
 	for _, u := range p.units {
@@ -175,7 +176,11 @@ func (p *Partition) Finish(run *Run, result writer.Result, now time.Time) {
 // through which all work is.
 func (p *Partition) Backlog() (views int, committed bson.Timestamp) {
 	for _, s := range p.states {
-		if since, ok := s.oldestWork(); ok {
+		since, ok := s.oldestWork()
+		if !s.heldUntil.IsZero() && (!ok || s.heldSince.Before(since)) {
+			since, ok = s.heldSince, true
+		}
+		if ok {
 			if views++; views == 1 || since.Before(committed) {
 				committed = since
 			}

@@ -100,6 +100,13 @@ func (p *Partition) wantsPass(s *state, alone bool, now time.Time, orders *Order
 			s.refresh(p.frontier, "its time has come")
 		}
 	}
+	if !s.heldUntil.IsZero() {
+		if s.heldUntil.After(now) && !p.draining {
+			orders.wakeAt(s.heldUntil)
+		} else {
+			s.urge()
+		}
+	}
 	if p.draining {
 		s.debts = nil // No more events will come. The next start sees those of the upstream's commit.
 	}

@@ -37,6 +37,12 @@ type state struct {
 	// debts are upstream commits whose events the view has yet to take in, oldest first.
 	debts []debt
 
+	// heldUntil is when the values that the writer holds back fall due, or zero. They
+	// come from writes after heldSince. flush has the next run write them.
+	heldUntil time.Time
+	heldSince bson.Timestamp
+	flush     bool
+
 	pass *pass
 	run  *Run
 	// readAt and committedAt are the times of the last run's reads and of the last commit.
@@ -56,12 +62,24 @@ func (s *state) redefine(v *planner.View) {
 	if s.pass != nil {
 		s.pass.redefined = true
 	}
+	s.urge()
 	*s = state{view: v, pass: s.pass, run: s.run, committedAt: s.committedAt, awake: s.awake, since: s.since}
 }
 
 func (s *state) wake(since bson.Timestamp) {
 	if !s.awake || since.Before(s.since) {
 		s.awake, s.since = true, since
+	}
+}
+
+// urge asks for a pass that takes in even what could wait: updates that start none, and held values.
+func (s *state) urge() {
+	if s.pending != nil && !s.awake {
+		s.wake(s.pending.From)
+	}
+	if !s.heldUntil.IsZero() {
+		s.flush, s.heldUntil = true, time.Time{}
+		s.wake(s.heldSince)
 	}
 }
 
@@ -120,7 +138,7 @@ func (s *state) start(frontier bson.Timestamp) *Run {
 		s.wake(s.debts[0].since)
 		s.debts = s.debts[1:]
 	}
-	run := &Run{View: s.view, Job: writer.Job{Change: s.pending, At: frontier}, state: s, since: s.since}
+	run := &Run{View: s.view, Job: writer.Job{Change: s.pending, At: frontier, Flush: s.flush}, state: s, since: s.since}
 	if s.view.Follower {
 		// The upstream's rows exist only from its commit on. A delta must not look
 		// past the last commit that was handed over; a full run reads which it sees.
@@ -134,7 +152,10 @@ func (s *state) start(frontier bson.Timestamp) *Run {
 	if !s.awake && s.pending != nil {
 		run.since = s.pending.From
 	}
-	s.pending, s.awake, s.debouncer.due = nil, false, time.Time{}
+	if s.flush && s.pending == nil {
+		run.Job.Change, run.Job.At = &change.Set{}, s.readAt
+	}
+	s.pending, s.awake, s.flush, s.debouncer.due = nil, false, false, time.Time{}
 	if run.Job.Change == nil {
 		return nil
 	}
@@ -151,6 +172,10 @@ func (s *state) record(run *Run, result writer.Result, now time.Time) {
 		// A costly view rests as long as it worked.
 		s.pacedUntil = now.Add(result.Took)
 	}
+	if !s.heldUntil.IsZero() {
+		run.since = value.Earlier(run.since, s.heldSince)
+	}
+	s.heldUntil, s.heldSince = result.HeldUntil, run.since
 	switch result.Outcome {
 	case writer.Done:
 		s.failure, s.backoff = nil, nil

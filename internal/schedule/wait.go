@@ -28,12 +28,17 @@ type waiter struct {
 }
 
 // Await has Next call answer once a view includes the writes through a time,
-// which must not be past the frontier. Updates that would start no pass do so now.
+// which must not be past the frontier. Updates that would start no pass do so now, and held values are written.
 func (p *Partition) Await(id view.ID, at bson.Timestamp, answer func(Answer)) {
 	p.waiters = append(p.waiters, waiter{id, at, answer})
-	for _, s := range p.ancestry(id) {
-		if s.pending != nil && !s.awake {
-			s.wake(s.pending.From)
+}
+
+func (p *Partition) urgeAwaited() {
+	for _, w := range p.waiters {
+		for _, s := range p.ancestry(w.id) {
+			if s.pending != nil && s.pending.From.Before(w.at) || !s.heldUntil.IsZero() && s.heldSince.Before(w.at) {
+				s.urge()
+			}
 		}
 	}
 }
