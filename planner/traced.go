@@ -11,9 +11,10 @@ import (
 // Traced returns a source segment's stages in a form whose output tells which
 // source document it came from, so that many partitions can share one read.
 // It reports false for stages that read other collections, which each partition
-// must scope for itself, and for those that would see the trace.
+// must scope for itself, for those that would see the trace, and for those whose
+// fields would come in another order.
 func (s *Segment) Traced() ([]bson.Raw, bool) {
-	if len(s.Joins) > 0 {
+	if len(s.Joins) > 0 || s.hasLooseFieldOrder() {
 		return nil, false
 	}
 	if s.Order != nil {

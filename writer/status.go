@@ -42,13 +42,21 @@ func (r *run) readStatus(ctx context.Context) error {
 	r.inStep = r.inStep && stored.Equal(r.stored)
 	seq := r.status.Seq // It outlives a status that someone removed.
 	r.status, r.stored = layout.ParseStatus(doc), bson.RawValue{Type: stored.Type, Value: slices.Clone(stored.Value)}
-	r.status.Seq = max(r.status.Seq, seq)
+	if r.status.Seq = max(r.status.Seq, seq); r.status.Seq > maxSeq {
+		r.status.Seq = seq
+	}
 	return nil
 }
 
 // commit stores the status with the other writes, in one transaction, on the
 // condition that the view's definition and status are those last seen.
 func (r *run) commit(ctx context.Context, status view.Status, writes ...server.Write) (receipt, error) {
+	if status.Seq == nextSeq {
+		var err error
+		if status.Seq, err = r.sequence.above(ctx, r.status.Seq); err != nil {
+			return receipt{}, err
+		}
+	}
 	layout, stored := r.options.Layout, raw.Value(status)
 	update := server.Write{Collection: layout.ViewsCollection, Filter: byID(r.view.ID), Document: raw.Doc("$set", raw.D(layout.StatusField, stored))}
 	receipt, err := r.committer.commit(ctx, &fence{r.view.ID, r.view.Fields, &r.stored}, append([]server.Write{update}, writes...))
@@ -60,10 +68,13 @@ func (r *run) commit(ctx context.Context, status view.Status, writes ...server.W
 	return receipt, nil
 }
 
+// nextSeq has commit draw a number. A lease's renewal keeps the one that there is.
+const nextSeq = -1
+
 // next returns the status as a base for the next commit.
 func (r *run) next() view.Status {
 	status := r.status
-	status.Seq++
+	status.Seq = nextSeq
 	status.At = float64(r.options.Clock.Now().UnixMilli())
 	status.Lease, status.Paused = nil, r.view.Paused
 	return status

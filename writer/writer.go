@@ -15,6 +15,7 @@ import (
 
 	"github.com/actorview/actorview/internal/ledger"
 	"github.com/actorview/actorview/planner"
+	"github.com/actorview/actorview/rangestore"
 	"github.com/actorview/actorview/view"
 	"github.com/actorview/actorview/writer/flow"
 )
@@ -54,6 +55,7 @@ type Writer struct {
 	sharing   *flow.Sharing
 	committer *committer
 	sweeper   *sweeper
+	sequence  *sequence
 
 	mu sync.Mutex
 	// parsed has the plans whose pipelines the server has accepted.
@@ -65,10 +67,11 @@ func New(ctx context.Context, options Options) (*Writer, error) {
 	db := options.Database
 	w := &Writer{
 		options: options, db: db,
-		ledger:  ledger.New(db.Collection(options.Layout.EngineCollection())),
-		budget:  flow.NewBudget(options.StateBudget),
-		sharing: flow.NewSharing(db, options.Layout.PartitionField),
-		parsed:  map[[sha256.Size]byte]bool{},
+		ledger:   ledger.New(db.Collection(options.Layout.EngineCollection())),
+		budget:   flow.NewBudget(options.StateBudget),
+		sequence: &sequence{store: rangestore.New(db, options.Layout.EngineCollection())},
+		sharing:  flow.NewSharing(db, options.Layout.PartitionField),
+		parsed:   map[[sha256.Size]byte]bool{},
 	}
 	w.sweeper = newSweeper(w)
 	var err error
