@@ -3,7 +3,6 @@ package actors
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/rs/zerolog"
 	"go.opentelemetry.io/otel/attribute"
@@ -11,6 +10,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/actorview/actorview/internal/panics"
 	"github.com/actorview/actorview/internal/server"
 	"github.com/actorview/actorview/planner"
 	"github.com/actorview/actorview/view"
@@ -38,7 +38,8 @@ func newObserver(config Config) (*observer, error) {
 }
 
 func (o *observer) panicked(actor string, reason any) {
-	o.logger.Error().Str("actor", actor).Str("reason", fmt.Sprint(reason)).Msg("an actor panicked; its views run in full")
+	caught := panics.Of(reason)
+	o.logger.Error().Str("actor", actor).Str("reason", caught.Reason).Str("stack", caught.Stack).Msg("an actor panicked; its views run in full")
 	o.panics.Add(context.Background(), 1, metric.WithAttributes(attribute.String("actor", actor)))
 }
 
@@ -47,6 +48,9 @@ func (o *observer) observe(ctx context.Context, v *planner.View, run func(contex
 	ctx, span := o.tracer.Start(ctx, "actorview.run", trace.WithNewRoot())
 	defer span.End()
 	result := run(ctx)
+	if caught, ok := errors.AsType[*panics.Error](errors.Join(result.Err, result.Unfinished)); ok { // It was in a goroutine of the run, or in planning.
+		o.panicked("writer", caught)
+	}
 	kind := []attribute.KeyValue{attribute.String("mode", string(result.Mode)), attribute.String("outcome", string(result.Outcome))}
 	o.runs.Add(ctx, 1, metric.WithAttributes(kind...))
 	o.rows.Add(ctx, int64(result.Rows))

@@ -6,6 +6,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/actorview/actorview/internal/panics"
 	"github.com/actorview/actorview/internal/raw"
 	"github.com/actorview/actorview/internal/value"
 	"github.com/actorview/actorview/planner"
@@ -76,7 +77,12 @@ func (r *registry) plan(e *entry) {
 	case e.malformed != nil:
 		e.planned.Plan, e.planned.Fault = nil, e.malformed
 	default:
-		e.planned.Plan, e.planned.Fault = r.planFor(e.planned.Definition)
+		// A panic, in a caller's Scope too, is the fault of this view alone.
+		e.planned.Plan = nil
+		e.planned.Fault = panics.AsError(func() (err error) {
+			e.planned.Plan, err = r.planFor(e.planned.Definition)
+			return err
+		})()
 	}
 }
 

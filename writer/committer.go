@@ -15,6 +15,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 
 	"github.com/actorview/actorview/internal/gather"
+	"github.com/actorview/actorview/internal/panics"
 	"github.com/actorview/actorview/internal/server"
 	"github.com/actorview/actorview/view"
 )
@@ -179,7 +180,15 @@ func (c *committer) nextBatch(session *mongo.Session) (batch []*request) {
 
 // settle gives each request the result of one transaction.
 func (c *committer) settle(session *mongo.Session, batch []*request) {
-	committed, err := c.transact(session, batch)
+	var committed receipt
+	err := panics.AsError(func() (err error) {
+		committed, err = c.transact(session, batch)
+		return err
+	})()
+	if _, panicked := errors.AsType[*panics.Error](err); panicked {
+		abort(c.ctx, session)
+		err = fmt.Errorf("%w: %w", errInDoubt, err)
+	}
 	for _, r := range batch {
 		if r.receipt, r.err = committed, err; r.fenced {
 			r.receipt, r.err = receipt{}, server.ErrUnmatched

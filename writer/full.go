@@ -57,7 +57,10 @@ func (r *run) full(ctx context.Context) error {
 	if err := r.evaluate(ctx, &results); err != nil {
 		return err
 	}
-	err = r.store(ctx, &results)
+	if err := r.confirmSources(ctx, r.job.At); err != nil {
+		return err
+	}
+	err = r.storeAndCatchUp(ctx, &results)
 	r.limit = max(minDeltaLimit, int(r.options.Clock.Since(started)/deltaCost))
 	return err
 }

@@ -44,6 +44,9 @@ func (r *run) incremental(ctx context.Context) error {
 	if err != nil || len(writes) == 0 {
 		return err
 	}
+	if err := r.confirmSources(ctx, r.job.At); err != nil {
+		return err
+	}
 	return r.commitRows(ctx, s, writes, nil)
 }
 

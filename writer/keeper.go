@@ -26,6 +26,8 @@ type Job struct {
 	Followed bool
 	// Flush means that no high-churn field may be left unwritten. Change can then be empty.
 	Flush bool
+	// Feed may be nil.
+	Feed Feed
 }
 
 // Outcome is how a run ended.
@@ -67,6 +69,8 @@ type Result struct {
 	CommittedAt bson.Timestamp
 	// Handover is the change of the target for the view's followers, or nil.
 	Handover *change.Set
+	// Unfinished is why changes from the job's Feed were not committed. A full run must follow.
+	Unfinished error
 	// Lasting means that Err comes from the definition or the data, so that
 	// only a change of those is likely to mend it.
 	Lasting bool
@@ -93,6 +97,9 @@ type Keeper struct {
 	held map[digest]heldRow
 	// inStep means that the followers were told of every change of the rows.
 	inStep bool
+	// inDoubt means that a commit may have happened at a time that is not known.
+	// The next run then commits in any case, which gives the followers a time to read at.
+	inDoubt bool
 	// interruptions counts the runs in a row that ended so.
 	interruptions int
 
@@ -192,7 +199,8 @@ func (r *run) conclude(ctx context.Context, err error) {
 	}
 	r.Close()
 	r.held = nil
-	r.inStep = r.inStep && !errors.Is(err, errInDoubt)
+	r.inDoubt = r.inDoubt || errors.Is(err, errInDoubt)
+	r.inStep = r.inStep && !r.inDoubt
 	r.result.Outcome = Interrupted
 	passing := server.IsPassing(err) || errors.Is(err, server.ErrUnmatched) || errors.Is(err, errInDoubt)
 	switch {

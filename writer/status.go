@@ -63,7 +63,7 @@ func (r *run) commit(ctx context.Context, status view.Status, writes ...server.W
 	if err != nil {
 		return receipt, err
 	}
-	receipt.before = value.Later(receipt.before, r.lastCommit)
+	receipt.before, r.inDoubt = value.Later(receipt.before, r.lastCommit), false
 	r.status, r.stored, r.lastCommit, r.result.CommittedAt = status, stored, receipt.at, receipt.at
 	return receipt, nil
 }
@@ -94,7 +94,7 @@ func (r *run) fresh() view.Status {
 // says reports whether the stored status already tells all that next would.
 func (r *run) says(next view.Status) bool {
 	s := r.status
-	return s.State == next.State && s.LastError == next.LastError && s.Paused == next.Paused && s.Lease == nil &&
+	return !r.inDoubt && s.State == next.State && s.LastError == next.LastError && s.Paused == next.Paused && s.Lease == nil &&
 		s.Generation == next.Generation && s.Definition == next.Definition && s.Mode == next.Mode
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jonboulle/clockwork"
@@ -56,6 +57,8 @@ type Writer struct {
 	committer *committer
 	sweeper   *sweeper
 	sequence  *sequence
+	// wireVersion is the server's, or zero until it is needed.
+	wireVersion atomic.Int64
 
 	mu sync.Mutex
 	// parsed has the plans whose pipelines the server has accepted.

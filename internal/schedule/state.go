@@ -179,6 +179,9 @@ func (s *state) record(run *Run, result writer.Result, now time.Time) {
 	switch result.Outcome {
 	case writer.Done:
 		s.failure, s.backoff = nil, nil
+		if result.Unfinished != nil {
+			s.refresh(run.since, server.WithoutData(result.Unfinished))
+		}
 		if result.Mode == view.ModeFull {
 			if s.rerunAt = (time.Time{}); refreshEvery(s.view) > 0 {
 				s.rerunAt = now.Add(refreshEvery(s.view))

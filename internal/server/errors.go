@@ -27,13 +27,18 @@ const (
 
 // passing are the codes that say nothing about the request itself.
 var passing = []int{
-	6, 7, 89, 9001, // Hosts and sockets.
+	6, 7, 89, 202, 9001, // Hosts and sockets.
 	91, 189, 10107, 11600, 11602, 13435, 13436, 133, 134, // Shutdowns and elections.
 	24, 46, 64, 262, WriteConflict, NoSuchTransaction, // Locks, waits and transactions.
 	43, 175, 237, 11601, // Killed cursors and operations.
-	63, 150, 13388, // Stale routing.
+	63, 150, 249, 250, 272, 13388, // Stale routing, and chunks on the move.
+	117, 215, 276, // Another operation on the collection, or its drop.
+	365, // A full cache.
 	SnapshotTooOld, SnapshotUnavailable,
 }
+
+// ErrDropped means that a read at a snapshot may have missed a collection's documents.
+var ErrDropped = errors.New("a source was dropped or renamed while it was read")
 
 // HasCode reports whether err came from the server with one of the codes.
 func HasCode(err error, codes ...int) bool {
@@ -54,7 +59,7 @@ func IsUnreachable(err error) bool {
 
 // IsPassing reports whether the same work may well succeed when it is tried again.
 func IsPassing(err error) bool {
-	return IsUnreachable(err) || HasCode(err, passing...) ||
+	return IsUnreachable(err) || HasCode(err, passing...) || errors.Is(err, ErrDropped) ||
 		HasLabel(err, "TransientTransactionError") || HasLabel(err, "UnknownTransactionCommitResult") || HasLabel(err, "RetryableWriteError")
 }
 

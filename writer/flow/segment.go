@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/actorview/actorview/internal/change"
+	"github.com/actorview/actorview/internal/panics"
 	"github.com/actorview/actorview/internal/raw"
 	"github.com/actorview/actorview/internal/server"
 	"github.com/actorview/actorview/internal/value"
@@ -140,7 +141,7 @@ func bothSides[T any](s *step, before, after []T, evaluate func([]T, bson.Timest
 	var delta Delta
 	var old errgroup.Group
 	if len(before) > 0 {
-		old.Go(func() error { return evaluate(before, s.changed.From, collectInto(&delta.Removed)) })
+		old.Go(panics.AsError(func() error { return evaluate(before, s.changed.From, collectInto(&delta.Removed)) }))
 	}
 	var err error
 	if len(after) > 0 {
