@@ -7,6 +7,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/actorview/actorview/internal/panics"
 	"github.com/actorview/actorview/internal/server"
 	"github.com/actorview/actorview/internal/spool"
 	"github.com/actorview/actorview/view"
@@ -106,7 +107,7 @@ func (r *run) lease(ctx context.Context, s shelf, writes ...server.Write) error 
 func (r *run) underLease(ctx context.Context, s shelf, work func(context.Context) error) error {
 	group, working := errgroup.WithContext(ctx)
 	done := make(chan struct{})
-	group.Go(func() error {
+	group.Go(panics.AsError(func() error {
 		ticker := r.options.Clock.NewTicker(r.options.PassLease / 3)
 		defer ticker.Stop()
 		for {
@@ -119,7 +120,7 @@ func (r *run) underLease(ctx context.Context, s shelf, work func(context.Context
 				}
 			}
 		}
-	})
+	}))
 	err := func() error {
 		defer close(done)
 		return work(working)
@@ -137,7 +138,7 @@ func (r *run) insertAll(ctx context.Context, s shelf, results *spool.Spool) erro
 	bytes := 0
 	flush := func() {
 		sent := slices.Clone(group)
-		inserts.Go(func() error { return server.InsertDurably(ctx, r.db, sent) })
+		inserts.Go(panics.AsError(func() error { return server.InsertDurably(ctx, r.db, sent) }))
 		group, bytes = group[:0], 0
 	}
 	d := newDiff(s)
