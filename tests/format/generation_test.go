@@ -243,3 +243,37 @@ func TestANewerFormatIsRefused(t *testing.T) {
 	require.Equal(t, records, s.find(ledger, `{}`))
 	require.Zero(t, s.Status("totals"))
 }
+
+func TestAViewRestoredWithItsStatusAfterItsRowsWentIsBuiltAgain(t *testing.T) {
+	for _, down := range []bool{false, true} {
+		t.Run(fmt.Sprint("down=", down), func(t *testing.T) {
+			s := newShop(t)
+			s.define("totals", ``)
+			s.start(actors.Config{GenerationGrace: shortGrace})
+			backup := s.find(rig.Views, `{}`)
+			s.drop("totals")
+			if s.awaitCount("totals", `{}`, 0); down {
+				s.Engine.Close()
+			}
+			_, err := s.DB.Collection(rig.Views).InsertMany(s.Context(), backup)
+			require.NoError(t, err)
+			if down {
+				s.Start(actors.Config{GenerationGrace: shortGrace})
+			}
+			s.requireRows("totals", tea, rice)
+			s.outlastGrace()
+			s.requireRows("totals", tea, rice)
+		})
+	}
+}
+
+func TestARenamedViewKeepsRightRows(t *testing.T) {
+	s := newShop(t)
+	s.define("totals", ``)
+	s.start(actors.Config{GenerationGrace: shortGrace})
+	s.Command(`{"aggregate": "_aggregations", "pipeline": [{"$set": {"_id": "renamed"}}, {"$merge": "_aggregations"}], "cursor": {}}`)
+	s.drop("totals")
+	s.outlastGrace()
+	s.requireRows("renamed", tea, rice)
+	s.awaitCount("totals", `{}`, 2)
+}

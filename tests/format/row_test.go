@@ -2,6 +2,7 @@ package format
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -223,4 +224,29 @@ func (s shop) requireIncremental() {
 		require.Equal(s.T, writer.Done, run.Outcome, "%s: %v", run.View, run.Err)
 		require.Equal(s.T, view.ModeIncremental, run.Mode, "%s: %s", run.View, run.Reason)
 	}
+}
+
+func TestAnIDThatOnlyChangesItsTypeIsStoredSo(t *testing.T) {
+	s := newShop(t)
+	const stages = `{"$match": {"_id": 1}}, {"$project": {"_id": "$price"}}`
+	s.define("incremental", `"pipeline": [`+stages+`]`)
+	s.define("full", `"pipeline": [`+inFull+`, `+stages+`]`)
+	s.start(actors.Config{})
+	for _, one := range []string{`1.0`, `{"$numberDecimal": "1.00"}`, `1`} {
+		s.Update("orders", `{"_id": 1}`, `{"$set": {"price": `+one+`}}`)
+		s.RequireExact()
+	}
+}
+
+func TestRowsLargerThanACommandAreWrittenAndChanged(t *testing.T) {
+	s := newShop(t)
+	_, err := s.DB.Collection("orders").UpdateMany(s.Context(), raw.D("_part", "a"), raw.D("$set", raw.D("text", strings.Repeat("x", 6<<20))))
+	require.NoError(t, err)
+	s.define("large", `"pipeline": []`)
+	s.define("too large", `"pipeline": [{"$group": {"_id": null, "texts": {"$push": "$text"}}}]`)
+	s.start(actors.Config{})
+	s.Update("orders", `{}`, `{"$inc": {"price": 1}}`)
+	s.Settle()
+	require.NoError(t, s.Oracle.Check(s.Context(), view.Named("large")))
+	require.Equal(t, view.StateErrored, s.Status("too large").State)
 }

@@ -28,7 +28,12 @@ type trial struct {
 	check *rapid.T
 }
 
-func (t trial) Errorf(format string, args ...any) { t.check.Errorf(format, args...) }
-func (t trial) FailNow()                          { t.check.FailNow() }
-func (t trial) Cleanup(f func())                  { t.check.Cleanup(f) }
-func (t trial) Context() context.Context          { return t.check.Context() }
+// Errorf also logs to the test, since rapid shows only what a second try of the history gives.
+func (t trial) Errorf(format string, args ...any) {
+	t.Logf(format, args...)
+	t.check.Errorf(format, args...)
+}
+
+func (t trial) FailNow()                 { t.check.FailNow() }
+func (t trial) Cleanup(f func())         { t.check.Cleanup(f) }
+func (t trial) Context() context.Context { return t.check.Context() }
