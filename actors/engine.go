@@ -17,6 +17,7 @@ import (
 
 	"github.com/actorview/actorview/adhoc"
 	"github.com/actorview/actorview/internal/ledger"
+	"github.com/actorview/actorview/internal/peer"
 	"github.com/actorview/actorview/internal/schedule"
 	"github.com/actorview/actorview/internal/server"
 	"github.com/actorview/actorview/planner"
@@ -38,7 +39,8 @@ var (
 )
 
 // Engine keeps the views of one database. Of several engines on the same views,
-// one keeps them, and the others stand by to take over.
+// one keeps them and the others stand by to take over, unless they are members
+// of a cluster, which share the partitions.
 type Engine struct {
 	config     Config
 	ledger     *ledger.Ledger
@@ -46,6 +48,9 @@ type Engine struct {
 	observer   *observer
 	system     *actor.ActorSystem
 	ownsSystem bool
+	// network is nil unless the engine is a member of a cluster.
+	network peer.Network
+	contact contact
 
 	// intake ends with StopIntake, and life with Close.
 	intake, life         context.Context //nolint:containedctx // They are the engine's lifetimes.
@@ -61,7 +66,11 @@ type Engine struct {
 // Start checks the config and the server, and starts an engine. It returns once
 // the engine follows the change stream, or stands by for another that does;
 // views may still be building. ctx bounds only the start.
-func Start(ctx context.Context, config Config) (*Engine, error) {
+func Start(ctx context.Context, config Config) (*Engine, error) { return StartMember(ctx, config, nil) }
+
+// StartMember is Start for package cluster, whose Start is the one to call. An
+// engine that it returns closes the network when it is closed.
+func StartMember(ctx context.Context, config Config, network peer.Network) (*Engine, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
@@ -72,7 +81,7 @@ func Start(ctx context.Context, config Config) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{
-		config: config, planning: planning, system: config.System, closed: make(chan struct{}),
+		config: config, planning: planning, network: network, system: config.System, closed: make(chan struct{}),
 		ledger: ledger.New(config.Database.Collection(config.Layout.EngineCollection())),
 	}
 	if e.observer, err = newObserver(config); err != nil {
@@ -151,7 +160,7 @@ func (e *Engine) current() *tenure {
 	return e.tenure
 }
 
-// Active reports whether this engine keeps the views, rather than stands by.
+// Active reports whether this engine keeps the views or a share of them, rather than stands by.
 func (e *Engine) Active() bool { return e.current() != nil }
 
 // StateBytes is the estimated memory of all views' group state.
@@ -202,6 +211,9 @@ func (e *Engine) Close() {
 		e.stopLife()
 		if <-e.closed; e.ownsSystem {
 			e.system.Shutdown()
+		}
+		if e.network != nil {
+			e.network.Close()
 		}
 	})
 }

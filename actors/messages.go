@@ -21,6 +21,8 @@ type (
 		unlogged
 		batch  *router.Batch
 		ticket *ticket
+		// keeps is nil, or replaces the share from this batch on.
+		keeps func(router.PartitionKey) bool
 	}
 	// slotWanted asks for one slot for a full run. A partition has one such request at a time.
 	slotWanted struct {

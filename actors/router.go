@@ -27,6 +27,8 @@ type routerActor struct {
 	partitions map[router.PartitionKey]*partitionRef
 	homes      map[view.ID]router.PartitionKey
 	slots      *schedule.Slots[router.PartitionKey]
+	// keeps is the tenure's share. Of other partitions, only the views are known.
+	keeps func(router.PartitionKey) bool
 
 	frontier bson.Timestamp
 	// heardAt is when the frontier last moved.
@@ -36,6 +38,7 @@ type routerActor struct {
 }
 
 type partitionRef struct {
+	// pid is nil for a partition that has never been in the share.
 	pid   *actor.PID
 	views []*planner.View
 }
@@ -49,7 +52,7 @@ type deferred struct {
 func newRouterActor(t *tenure) *routerActor {
 	return &routerActor{
 		tenure: t, partitions: map[router.PartitionKey]*partitionRef{}, homes: map[view.ID]router.PartitionKey{},
-		slots: schedule.NewSlots[router.PartitionKey](t.config.MaxConcurrentRuns),
+		slots: schedule.NewSlots[router.PartitionKey](t.config.MaxConcurrentRuns), keeps: func(router.PartitionKey) bool { return false },
 	}
 }
 
@@ -68,10 +71,13 @@ func (r *routerActor) Receive(ctx actor.Context) {
 		r.redeliver(ctx, m.partition)
 	case *await:
 		r.whenReached(m.at, func() {
-			if home, ok := r.homes[m.view]; ok {
-				r.tell(ctx, home, m)
-			} else {
+			switch home, ok := r.homes[m.view]; {
+			case !ok:
 				m.answer <- schedule.Answer{Err: view.ErrNotFound}
+			case !r.keeps(home):
+				m.answer <- schedule.Answer{Err: elsewhereError{home}}
+			default:
+				r.tell(ctx, home, m)
 			}
 		})
 	case *drain:
@@ -92,19 +98,32 @@ func (r *routerActor) HandleFailure(_ *actor.ActorSystem, supervisor actor.Super
 }
 
 func (r *routerActor) tell(ctx actor.Context, partition router.PartitionKey, message any) {
-	ctx.Send(r.partitions[partition].pid, message)
+	if pid := r.partitions[partition].pid; pid != nil {
+		ctx.Send(pid, message)
+	}
 }
 
 func (r *routerActor) route(ctx actor.Context, m *batchRead) {
 	r.frontier, r.heardAt = m.batch.Frontier, time.Now()
+	kept := r.keeps
+	if m.keeps != nil {
+		r.keeps = m.keeps
+		r.tenure.reshares.Add(1)
+	}
 	for key, delivery := range m.batch.Deliveries {
 		if r.partitions[key] == nil {
-			self, restarts := ctx.Self(), new(int)
-			props := actor.PropsFromProducer(func() actor.Actor { return newPartitionActor(r.tenure, self, key, restarts) })
-			r.partitions[key] = &partitionRef{pid: ctx.SpawnPrefix(props, "partition")}
+			r.partitions[key] = &partitionRef{}
 		}
 		if delivery.Views != nil {
 			r.rehome(key, delivery.Views)
+		}
+		// One that leaves is told too, so that it cancels its runs and frees its state.
+		if !r.keeps(key) && !kept(key) {
+			r.tenure.progress.punch(m.ticket)
+			continue
+		}
+		if r.partitions[key].pid == nil {
+			r.partitions[key].pid = r.spawn(ctx, key)
 		}
 		r.tell(ctx, key, &delivered{Delivery: delivery, frontier: r.frontier, ticket: m.ticket})
 	}
@@ -116,6 +135,11 @@ func (r *routerActor) route(ctx actor.Context, m *batchRead) {
 		}
 		return reached
 	})
+}
+
+func (r *routerActor) spawn(ctx actor.Context, key router.PartitionKey) *actor.PID {
+	self, restarts := ctx.Self(), new(int)
+	return ctx.SpawnPrefix(actor.PropsFromProducer(func() actor.Actor { return newPartitionActor(r.tenure, self, key, restarts) }), "partition")
 }
 
 func (r *routerActor) rehome(key router.PartitionKey, views []*planner.View) {
@@ -133,7 +157,9 @@ func (r *routerActor) rehome(key router.PartitionKey, views []*planner.View) {
 func (r *routerActor) redeliver(ctx actor.Context, key router.PartitionKey) {
 	delivery := &router.Delivery{Views: r.partitions[key].views, Changes: map[view.ID]*change.Set{}}
 	for _, v := range delivery.Views {
-		delivery.Changes[v.ID] = change.Everything(bson.Timestamp{}, "the partition's actor was restarted")
+		if r.keeps(key) {
+			delivery.Changes[v.ID] = change.Everything(bson.Timestamp{}, "the partition's actor was restarted")
+		}
 	}
 	r.tell(ctx, key, &delivered{Delivery: delivery, frontier: r.frontier})
 	if r.draining {

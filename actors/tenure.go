@@ -2,7 +2,6 @@ package actors
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -21,13 +20,11 @@ import (
 const (
 	// maxRewatch is the longest wait before a failed stream opens again.
 	maxRewatch = 2 * time.Second
-	// releaseTimeout bounds the last write of a tenure. Without it, a successor waits for the lease.
-	releaseTimeout = 2 * time.Second
 	// markDelay lets a write's own event arrive before a marker is spent on it.
 	markDelay = 5 * time.Millisecond
 )
 
-// tenure is one stretch of time for which an engine keeps the views: its
+// tenure is one stretch of time for which an engine keeps its share of the views: its
 // actors, and the loops that do their I/O.
 type tenure struct {
 	*Engine
@@ -37,8 +34,14 @@ type tenure struct {
 
 	writer   *writer.Writer
 	progress *progress
-	position bson.Timestamp
 	router   *actor.PID
+
+	// roster is the last that was read, and offer one whose share the pump has yet to take up.
+	roster, offer atomic.Pointer[ledger.Roster]
+	share         share
+	// reshares counts the changes of share that the router actor has seen.
+	reshares atomic.Int64
+	beatSoon chan struct{}
 	// lastBeat is when the last beat that succeeded was sent.
 	lastBeat atomic.Pointer[time.Time]
 	// wanted has the latest time that the frontier is asked to reach.
@@ -48,10 +51,10 @@ type tenure struct {
 	pumped chan struct{}
 }
 
-func (e *Engine) newTenure(position bson.Timestamp) (*tenure, error) {
+func (e *Engine) newTenure() (*tenure, error) {
 	t := &tenure{
-		Engine: e, id: bson.NewObjectID(), position: position, progress: newProgress(),
-		markSoon: make(chan struct{}, 1), pumped: make(chan struct{}),
+		Engine: e, id: bson.NewObjectID(), progress: newProgress(),
+		markSoon: make(chan struct{}, 1), beatSoon: make(chan struct{}, 1), pumped: make(chan struct{}),
 	}
 	t.ctx, t.end = context.WithCancelCause(e.life)
 	t.lastBeat.Store(new(time.Now()))
@@ -61,21 +64,14 @@ func (e *Engine) newTenure(position bson.Timestamp) (*tenure, error) {
 		Database: c.Database, Layout: c.Layout, Shared: c.SharedSources, TargetID: c.TargetID,
 		MaxTransactionRows: c.MaxTransactionRows, MaxConcurrentRuns: c.MaxConcurrentRuns, MaxRows: c.MaxRows, MaxTime: c.MaxTime,
 		GenerationGrace: c.GenerationGrace, PassLease: c.PassLease, StateBudget: c.StateBudget,
-		Clock: c.Clock, Logger: *c.Logger, Owner: t.id.Hex(), MayCommit: t.mayCommit,
+		Clock: c.Clock, Logger: *c.Logger, Owner: t.id.Hex(), MayCommit: t.mayCommit, Relieved: t.hasRelieved,
 	})
 	if err != nil {
 		t.end(err)
 		return nil, err
 	}
+	t.writer.SweepOnly(t.sweeps)
 	return t, nil
-}
-
-// mayCommit refuses once another engine could have taken over, as after a freeze.
-func (t *tenure) mayCommit() error {
-	if time.Since(*t.lastBeat.Load()) >= ownerLease {
-		return ledger.ErrNotOwner
-	}
-	return nil
 }
 
 // run lasts as long as the tenure. It reports whether the stream could be opened.
@@ -86,6 +82,7 @@ func (t *tenure) run(report func(error)) {
 	t.setCurrent(t)
 	var loops sync.WaitGroup
 	loops.Go(t.beat)
+	loops.Go(t.watch)
 	loops.Go(t.mark)
 	loops.Go(func() { t.writer.Sweep(t.ctx) })
 	t.pump(report)
@@ -98,12 +95,7 @@ func (t *tenure) run(report func(error)) {
 	if t.life.Err() == nil {
 		t.config.Logger.Warn().Err(context.Cause(t.ctx)).Msg("no longer keeping the views")
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), releaseTimeout)
-	defer cancel()
-	// Otherwise a successor kills the sessions, so the host must never get them from the pool.
-	if t.ledger.Release(ctx, t.id, t.progress.position()) == nil {
-		t.writer.EndSessions()
-	}
+	t.release()
 }
 
 func (e *Engine) setCurrent(t *tenure) {
@@ -127,21 +119,26 @@ func (t *tenure) pump(report func(error)) {
 	}()
 	stream := router.New(router.Options{
 		Database: t.config.Database, Planner: t.planning, Storage: t.config.StorageSources,
-		Position: t.position, Sessions: t.writer.Sessions(), Logger: *t.config.Logger,
+		Sessions: t.writer.Sessions(), Logger: *t.config.Logger,
 	})
 	defer stream.Close(ctx)
+	stream.KeepNothing()
 	waits := backoff.ExponentialBackOff{
 		InitialInterval: t.config.Rewatch, MaxInterval: max(maxRewatch, t.config.Rewatch), Multiplier: 2, RandomizationFactor: 0.3,
 	}
 	for t.progress.awaitRoom(ctx) == nil {
 		batch, err := stream.Next(ctx)
-		if !server.IsPassing(err) {
-			report(err)
-		}
 		if err == nil {
 			waits.Reset()
-			t.dispatch(batch)
+			t.dispatch(batch, nil)
+			t.reshare(ctx, stream)
+			if t.network != nil || t.share.isTaken() {
+				report(nil)
+			}
 		} else if ctx.Err() == nil {
+			if !server.IsPassing(err) {
+				report(err)
+			}
 			t.config.Logger.Warn().Err(err).Msg("the change stream failed; opening it again")
 			select {
 			case <-ctx.Done():
@@ -151,35 +148,13 @@ func (t *tenure) pump(report func(error)) {
 	}
 }
 
-func (t *tenure) dispatch(batch *router.Batch) {
-	if batch.Reloaded {
+func (t *tenure) dispatch(batch *router.Batch, keeps func(router.PartitionKey) bool) {
+	if batch.Reloaded || keeps != nil {
 		t.writer.Redefined(nil)
 	} else if len(batch.Redefined) > 0 {
 		t.writer.Redefined(batch.Redefined)
 	}
-	t.send(t.router, &batchRead{batch: batch, ticket: t.progress.issue(batch.Frontier, len(batch.Deliveries))})
-}
-
-// beat renews the tenure and stores the position. Its event also keeps the frontier recent.
-func (t *tenure) beat() {
-	ticker := time.NewTicker(beatEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-t.ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		sent := time.Now()
-		ctx, cancel := context.WithTimeout(t.ctx, ownerLease)
-		err := t.ledger.Beat(ctx, t.id, t.progress.position())
-		cancel()
-		if err == nil {
-			t.lastBeat.Store(&sent)
-		} else if errors.Is(err, ledger.ErrNotOwner) {
-			t.end(err)
-		}
-	}
+	t.send(t.router, &batchRead{batch: batch, keeps: keeps, ticket: t.progress.issue(batch.Frontier, len(batch.Deliveries))})
 }
 
 // wantFrontier makes sure that the frontier soon reaches a time in the past.
@@ -187,8 +162,12 @@ func (t *tenure) wantFrontier(at bson.Timestamp) {
 	if wanted := t.wanted.Load(); wanted == nil || wanted.Before(at) {
 		t.wanted.Store(&at)
 	}
+	nudge(t.markSoon)
+}
+
+func nudge(loop chan<- struct{}) {
 	select {
-	case t.markSoon <- struct{}{}:
+	case loop <- struct{}{}:
 	default:
 	}
 }
@@ -202,7 +181,9 @@ func (t *tenure) mark() {
 		case <-t.markSoon:
 		}
 		if sleep(t.ctx, markDelay); t.progress.frontier().Before(*t.wanted.Load()) {
-			_, _ = t.ledger.Mark(t.ctx) // If it fails, the next beat does as well.
+			ctx, cancel := context.WithTimeout(t.ctx, ledgerTimeout)
+			_, _ = t.ledger.Mark(ctx) // If it fails, the next beat does as well.
+			cancel()
 		}
 	}
 }
@@ -213,6 +194,8 @@ func (t *tenure) drain(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	// With no more events, a view cannot follow its upstream's commit. The position must not pass for its own.
+	t.share.seal(t.progress, t.share.members())
 	t.send(t.router, &drain{})
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -4,34 +4,42 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo"
 
-	"github.com/actorview/actorview/internal/raw"
+	"github.com/actorview/actorview/internal/peer"
 	"github.com/actorview/actorview/internal/schedule"
+	"github.com/actorview/actorview/internal/server"
+	"github.com/actorview/actorview/router"
 	"github.com/actorview/actorview/view"
 )
 
+// peerHold is how long a member holds a question that it cannot answer yet.
+// The asker then looks again at who keeps the view.
+const peerHold = time.Second
+
+// elsewhereError answers a wait for a view outside the tenure's share.
+type elsewhereError struct{ partition router.PartitionKey }
+
+func (elsewhereError) Error() string { return "another member keeps the view" }
+
 // Wait returns once a view includes a write of the caller, so that a read of
 // the view shows it. write is the operation time of the session that made it.
-// For a view over other views, the write has passed through them all.
+// For a view over other views, the write has passed through them all, and for
+// a template's instance, the write may be its partition's first.
 //
 // It gives view.ErrNotFound, ErrPaused, ErrErrored or ErrStopped if the view
-// will not include the write. On an engine that stands by, it follows the
-// owner's stored position, which takes a second or two.
+// will not include the write. A member of a cluster asks the one that keeps the
+// view. An engine that stands by follows the stored positions, which takes a
+// second or two, and starts no pass for an update that sourceFields leaves out.
 func (e *Engine) Wait(ctx context.Context, id view.ID, write bson.Timestamp) error {
 	answer, err := e.ask(ctx, id, write)
+	if template, _, ok := id.Template(); ok && err == nil && errors.Is(answer.Err, view.ErrNotFound) {
+		answer, err = e.askAfter(ctx, id, []view.ID{template}, write)
+	}
 	if err == nil && len(answer.Outside) > 0 {
-		// Each commits later than the write, and this view must then take that in.
-		for _, upstream := range answer.Outside {
-			if err := e.Wait(ctx, upstream, write); err != nil {
-				return fmt.Errorf("wait for the view %s: %w", id, err)
-			}
-		}
-		if write, err = e.ledger.Mark(ctx); err == nil {
-			answer, err = e.ask(ctx, id, write)
-		}
+		answer, err = e.askAfter(ctx, id, answer.Outside, write)
 	}
 	switch {
 	case err != nil:
@@ -45,6 +53,20 @@ func (e *Engine) Wait(ctx context.Context, id view.ID, write bson.Timestamp) err
 	return fmt.Errorf("wait for the view %s: %w", id, err)
 }
 
+// askAfter waits for other views first. Each commits later than the write, and this view must then take that in.
+func (e *Engine) askAfter(ctx context.Context, id view.ID, others []view.ID, write bson.Timestamp) (schedule.Answer, error) {
+	for _, other := range others {
+		if err := e.Wait(ctx, other, write); err != nil {
+			return schedule.Answer{}, err
+		}
+	}
+	now, err := e.ledger.Mark(ctx)
+	if err != nil {
+		return schedule.Answer{}, err
+	}
+	return e.ask(ctx, id, now)
+}
+
 // CatchUp is Wait for every write that was acknowledged before the call, the
 // view's own definition included. It costs one small write.
 func (e *Engine) CatchUp(ctx context.Context, id view.ID) error {
@@ -55,8 +77,9 @@ func (e *Engine) CatchUp(ctx context.Context, id view.ID) error {
 	return e.Wait(ctx, id, now)
 }
 
-// ask gets an answer from whichever engine keeps the views, through changes of owner.
+// ask gets an answer from whichever engine keeps the view, through changes of keeper.
 func (e *Engine) ask(ctx context.Context, id view.ID, write bson.Timestamp) (answer schedule.Answer, err error) {
+	stored := storedWait{Engine: e, id: id, write: write}
 	for answered := false; !answered; {
 		if err := ctx.Err(); err != nil {
 			return answer, err
@@ -67,8 +90,18 @@ func (e *Engine) ask(ctx context.Context, id view.ID, write bson.Timestamp) (ans
 		}
 		if t != nil {
 			answer, answered = t.ask(ctx, id, write)
-		} else if answer, answered, err = e.askOwner(ctx, id, write); err != nil {
+			elsewhere, isElsewhere := errors.AsType[elsewhereError](answer.Err)
+			if !isElsewhere {
+				continue
+			}
+			if answer, answered = e.askPeer(ctx, elsewhere.partition, id, write); answered {
+				continue
+			}
+		}
+		if answer, answered, err = stored.look(ctx); err != nil && !server.IsPassing(err) {
 			return answer, err
+		} else if !answered {
+			sleep(ctx, rosterPoll/4)
 		}
 	}
 	return answer, nil
@@ -76,11 +109,13 @@ func (e *Engine) ask(ctx context.Context, id view.ID, write bson.Timestamp) (ans
 
 func (t *tenure) ask(ctx context.Context, id view.ID, write bson.Timestamp) (answer schedule.Answer, answered bool) {
 	m := &await{view: id, at: write, answer: make(chan schedule.Answer, 1)}
+	reshares := t.reshares.Load()
 	t.send(t.router, m)
 	for pumped := t.pumped; ; pumped = nil {
 		select {
 		case answer = <-m.answer:
-			return answer, !errors.Is(answer.Err, errRestarted)
+			// A partition that leaves drops its work, and then has none to wait for.
+			return answer, !errors.Is(answer.Err, errRestarted) && t.reshares.Load() == reshares
 		case <-pumped:
 			if !t.progress.frontier().Before(write) {
 				continue
@@ -92,28 +127,49 @@ func (t *tenure) ask(ctx context.Context, id view.ID, write bson.Timestamp) (ans
 	}
 }
 
-// askOwner tells from the stored position and statuses, or waits a little.
-func (e *Engine) askOwner(ctx context.Context, id view.ID, write bson.Timestamp) (answer schedule.Answer, answered bool, err error) {
-	owner, err := e.ledger.Owner(ctx)
-	if err != nil || owner.Position.Before(write) {
-		sleep(ctx, standbyPoll/4)
-		return answer, false, err
+// askPeer asks the member that keeps a partition.
+func (e *Engine) askPeer(ctx context.Context, partition router.PartitionKey, id view.ID, write bson.Timestamp) (answer schedule.Answer, answered bool) {
+	if e.network == nil {
+		return answer, false
 	}
-	layout := e.config.Layout
-	views := e.config.Database.Collection(layout.ViewsCollection)
-	doc, err := views.FindOne(ctx, raw.D("_id", raw.D("$eq", id.Value()))).Raw()
-	if errors.Is(err, mongo.ErrNoDocuments) {
-		return schedule.Answer{Err: view.ErrNotFound}, true, nil
-	} else if err != nil {
-		return answer, false, err
+	ctx, cancel := context.WithTimeout(ctx, peerHold*3/2)
+	defer cancel()
+	reply := e.network.Ask(ctx, string(partition), peer.Question{View: id.Value(), At: write})
+	for _, outside := range reply.Outside {
+		answer.Outside = append(answer.Outside, view.IDOf(outside))
 	}
-	switch status := layout.ParseStatus(doc); {
-	case status.State == view.StateCycle:
-		answer.Err = errors.New("it is in a cycle")
-	case status.State == view.StateErrored:
-		answer.Err = errors.New(status.LastError)
-	case status.Paused:
+	switch reply.Verdict {
+	case peer.Included:
+	case peer.NotFound:
+		answer.Err = view.ErrNotFound
+	case peer.Paused:
 		answer.Err = ErrPaused
+	case peer.Errored:
+		answer.Err = errors.New(reply.Cause)
+	default:
+		return answer, false
 	}
-	return answer, true, nil
+	return answer, true
+}
+
+// answerPeer is the other end of askPeer.
+func (t *tenure) answerPeer(question peer.Question) (reply peer.Reply) {
+	ctx, cancel := context.WithTimeout(t.ctx, peerHold)
+	defer cancel()
+	answer, answered := t.ask(ctx, view.IDOf(question.View), question.At)
+	for _, outside := range answer.Outside {
+		reply.Outside = append(reply.Outside, outside.Value())
+	}
+	switch {
+	case !answered || errors.As(answer.Err, &elsewhereError{}):
+	case answer.Err == nil:
+		reply.Verdict = peer.Included
+	case errors.Is(answer.Err, view.ErrNotFound):
+		reply.Verdict = peer.NotFound
+	case errors.Is(answer.Err, ErrPaused):
+		reply.Verdict = peer.Paused
+	default:
+		reply.Verdict, reply.Cause = peer.Errored, answer.Err.Error()
+	}
+	return reply
 }

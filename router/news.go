@@ -26,7 +26,9 @@ type news struct {
 	isEdited map[view.ID]bool
 	// disturbed are the views whose status someone else may have written.
 	disturbed map[view.ID]bool
-	// committed has the last status that this process wrote for each view.
+	// redefined means that some view's definition may have changed.
+	redefined bool
+	// committed has the last status that each view's keeper wrote.
 	committed map[view.ID]bson.RawValue
 }
 
@@ -90,8 +92,11 @@ func (r *Router) gatherView(n *news, e event) {
 			return slices.Contains(fields, top)
 		})
 	}
-	isOwn, redefines := r.own[string(e.session.Value)], touches(r.layout.DefinitionFields()...)
-	if isOwn && !redefines {
+	// A replay cannot tell whether a commit's dependants have followed it.
+	replaying := r.registry.share.replaying
+	isOwn, redefines := r.own[string(e.session.Value)] && !replaying, touches(r.layout.DefinitionFields()...)
+	n.redefined = n.redefined || redefines
+	if !redefines && (isOwn || !replaying && !e.status.IsZero() && r.registry.isKeptElsewhere(id)) {
 		n.committed[id] = e.status
 		return
 	}
@@ -162,6 +167,9 @@ func (r *Router) deliver(n *news, batch *Batch) {
 	}
 	if len(n.replaced) > 0 {
 		r.registry.refreshUsers(batch, n.replaced)
+	}
+	if n.redefined && r.registry.share.replaying {
+		r.registry.refreshAcross(batch, "an upstream view may have been deleted")
 	}
 	for id, status := range n.committed {
 		r.registry.noteStatus(batch, id, status, n.isEdited[id])

@@ -42,10 +42,12 @@ func (r *readers) each(d *document, visit func(e *entry, before, after bool)) {
 }
 
 // takesEvents is false for a follower, which hears of changes from its upstream's runs.
-func (e *entry) takesEvents() bool { return e.view != nil && e.view.Runs() && !e.view.Follower }
+func (r *registry) takesEvents(e *entry) bool {
+	return e.view != nil && e.view.Runs() && !e.view.Follower && r.share.has(e.partition)
+}
 
 func (r *registry) index(e *entry) {
-	if !e.takesEvents() {
+	if !r.takesEvents(e) {
 		return
 	}
 	for source, watch := range e.view.Plan.Watches {
@@ -64,7 +66,7 @@ func (r *registry) index(e *entry) {
 }
 
 func (r *registry) unindex(e *entry) {
-	if !e.takesEvents() {
+	if !r.takesEvents(e) {
 		return
 	}
 	for source := range e.view.Plan.Watches {
@@ -114,7 +116,7 @@ func (r *registry) isBystander(e *entry, source string, id bson.RawValue) bool {
 		!slices.ContainsFunc(writers, func(w *entry) bool { return writes(w) && w.status.Generation == generation })
 }
 
-// noteStatus follows this process's own commits. The views that take a target's
+// noteStatus follows the commits of a view's keeper. The views that take a target's
 // events run in full when its generation or its view's state changes. That
 // cannot be told if the view was reread, which has brought in the new status.
 func (r *registry) noteStatus(batch *Batch, id view.ID, stored bson.RawValue, reread bool) {
@@ -172,10 +174,16 @@ func (r *registry) refreshAll(batch *Batch, reason string) {
 // definition. Replaying the stream then tells which of them changes reached.
 func (r *registry) keepFresh(batch *Batch) {
 	for id, e := range r.entries {
-		v, s := e.view, e.status
-		if v.Runs() && !v.Template && !v.Plan.Clocked && v.RefreshEvery == 0 && !v.Plan.Prescoped &&
-			s.State == view.StateOK && !s.Paused && s.Lease == nil && s.Definition == v.Hash() {
+		if e.isFresh() {
 			delete(batch.delivery(e.partition).Changes, id)
 		}
 	}
+}
+
+// isFresh reports whether the stored rows came from the present definition, and
+// so are right unless an event has reached the view since they were committed.
+func (e *entry) isFresh() bool {
+	v, s := e.view, e.status
+	return v.Runs() && !v.Template && !v.Plan.Clocked && v.RefreshEvery == 0 && !v.Plan.Prescoped &&
+		s.State == view.StateOK && !s.Paused && s.Lease == nil && s.Definition == v.Hash()
 }

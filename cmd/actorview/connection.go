@@ -65,6 +65,9 @@ func (c *connection) close() {
 // hosts is the part of the URI that is safe to show.
 func (c *connection) hosts() string { return strings.Join(c.options.Hosts, ",") }
 
+// A notYetError is a failure to connect that a server which is starting, or electing a primary, would give.
+type notYetError struct{ error }
+
 // reach waits until a primary answers and accepts the credentials.
 func (c *connection) reach(ctx context.Context, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
@@ -80,19 +83,21 @@ func (c *connection) reach(ctx context.Context, timeout time.Duration) error {
 	hello := c.lastHello.Load()
 	switch {
 	case hello == nil:
-		return fmt.Errorf("no MongoDB answers at %s (%s): check the URI's host, port and TLS options, and that the server is running",
-			c.hosts(), c.whyNoAnswer(timeout))
+		return notYetError{fmt.Errorf("no MongoDB answers at %s (%s): check the URI's host, port and TLS options, and that the server is running",
+			c.hosts(), c.whyNoAnswer(timeout))}
 	case hello.MaxWireVersion < wireVersionMongoDB6:
 		return c.tooOld()
-	case hello.Kind == "Standalone" || hello.Kind == "RSGhost":
+	case hello.Kind == "Standalone":
 		return c.notInReplicaSet()
+	case hello.Kind == "RSGhost": // It may be about to be initiated, or to load its configuration.
+		return notYetError{c.notInReplicaSet()}
 	case c.options.ReplicaSet != nil && *c.options.ReplicaSet != hello.SetName:
 		return fmt.Errorf("MongoDB at %s is in the replica set %q: give that name as replicaSet in the URI, or leave the option out",
 			c.hosts(), hello.SetName)
 	case len(hello.Hosts) > 0:
-		return fmt.Errorf("MongoDB at %s answers, but no primary does among its members (%s): "+
+		return notYetError{fmt.Errorf("MongoDB at %s answers, but no primary does among its members (%s): "+
 			"check that the set has one and that these names work from here, or add directConnection=true to the URI",
-			c.hosts(), strings.Join(hello.Hosts, ","))
+			c.hosts(), strings.Join(hello.Hosts, ","))}
 	}
 	return fmt.Errorf("cannot use MongoDB at %s: %w", c.hosts(), err)
 }

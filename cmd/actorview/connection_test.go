@@ -49,12 +49,12 @@ func silentAddress(t *testing.T) string {
 func TestWrongAddress(t *testing.T) {
 	closed, silent := closedAddress(t), silentAddress(t)
 	requireRemedy(t, "mongodb://app:"+password+"@"+closed,
-		"no MongoDB answers at "+closed+" (connection refused): check the URI's host", "--connect-timeout=1s")
-	requireRemedy(t, "mongodb://"+silent, "(no reply in 200ms)", "--connect-timeout=200ms")
+		"no MongoDB answers at "+closed+" (connection refused): check the URI's host", "--startup-wait=1s")
+	requireRemedy(t, "mongodb://"+silent, "(no reply in 200ms)", "--startup-wait=200ms")
 }
 
 func TestSignalWhileConnecting(t *testing.T) {
-	engine := start(t, nil, "run", "--uri", "mongodb://"+silentAddress(t)+"/shop", "--connect-timeout=1h", "--log-level=debug")
+	engine := start(t, nil, "run", "--uri", "mongodb://"+silentAddress(t)+"/shop", "--startup-wait=1h", "--log-level=debug")
 	engine.awaitOutput("connecting")
 	engine.signal(syscall.SIGTERM)
 	require.Equal(t, []string{"connecting"}, messages(t, engine.wait(0)))
@@ -63,17 +63,17 @@ func TestSignalWhileConnecting(t *testing.T) {
 func TestStandaloneServer(t *testing.T) {
 	address := mongotest.Dedicated(t, mongod.Options{Standalone: true}).Address()
 	requireRemedy(t, "mongodb://"+address, "start it with --replSet")
-	requireRemedy(t, "mongodb://"+address+"/?replicaSet=rs0", "start it with --replSet", "--connect-timeout=2s")
+	requireRemedy(t, "mongodb://"+address+"/?replicaSet=rs0", "start it with --replSet", "--startup-wait=2s")
 }
 
 func TestReplicaSetThatWasNeverInitiated(t *testing.T) {
 	server := mongotest.Dedicated(t, mongod.Options{Standalone: true, Args: []string{"--replSet", "rs0"}})
-	requireRemedy(t, "mongodb://"+server.Address(), "run rs.initiate()", "--connect-timeout=2s")
-	requireRemedy(t, server.URI(), "run rs.initiate()")
+	requireRemedy(t, "mongodb://"+server.Address(), "run rs.initiate()", "--startup-wait=2s")
+	requireRemedy(t, server.URI(), "run rs.initiate()", "--startup-wait=200ms")
 }
 
 func TestWrongReplicaSetName(t *testing.T) {
-	requireRemedy(t, mongotest.URI(t)+"&replicaSet=other", `is in the replica set "actorview"`, "--connect-timeout=2s")
+	requireRemedy(t, mongotest.URI(t)+"&replicaSet=other", `is in the replica set "actorview"`, "--startup-wait=2s")
 }
 
 func TestTooOldServer(t *testing.T) {

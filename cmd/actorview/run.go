@@ -12,21 +12,28 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/actorview/actorview/actors"
+	"github.com/actorview/actorview/internal/server"
 )
 
-const defaultDrainTimeout = 20 * time.Second
+const (
+	defaultStartupWait  = 30 * time.Second
+	defaultDrainTimeout = 20 * time.Second
+	// startupRound is how long one attempt waits for the server, and startupPause is the wait before the next.
+	startupRound, startupPause = 2 * time.Second, 250 * time.Millisecond
+)
 
 type runCommand struct {
-	uri            string
-	database       string
-	connectTimeout time.Duration
-	drainTimeout   time.Duration
-	logLevel       zerolog.Level
-	engine         engineFlags
+	uri          string
+	database     string
+	startupWait  time.Duration
+	drainTimeout time.Duration
+	logLevel     zerolog.Level
+	engine       engineFlags
+	cluster      clusterFlags
 }
 
 func newRunCommand() *cobra.Command {
-	r := &runCommand{connectTimeout: defaultConnectTimeout, drainTimeout: defaultDrainTimeout, logLevel: zerolog.InfoLevel}
+	r := &runCommand{startupWait: defaultStartupWait, drainTimeout: defaultDrainTimeout, logLevel: zerolog.InfoLevel}
 	cmd := &cobra.Command{
 		Use:   "run --uri URI [--db NAME]",
 		Short: "Keep the views of a database up to date",
@@ -50,10 +57,11 @@ users of a machine can see a command line.`,
 	flags.SortFlags = false
 	flags.StringVar(&r.uri, "uri", "", "`URI` of a replica set of MongoDB 6.0 or later (required)")
 	flags.StringVar(&r.database, "db", "", "`name` of the database, if not the one in the URI's path")
-	flags.Var(durationValue(&r.connectTimeout, r.connectTimeout), "connect-timeout", "how long to wait for the server at the start")
+	flags.Var(durationValue(&r.startupWait, r.startupWait), "startup-wait", "how long to wait for the server at the start")
 	flags.Var(durationValue(&r.drainTimeout, r.drainTimeout), "drain-timeout", "how long pending changes get to commit after a signal")
 	flags.Var(levelValue(&r.logLevel), "log-level", "debug, info, warn or error")
 	r.engine.register(flags)
+	r.cluster.register(flags)
 	return cmd
 }
 
@@ -75,10 +83,14 @@ func (r *runCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	start, err := r.cluster.starter()
+	if err != nil {
+		return err
+	}
 	log := newLogger(r.logLevel)
 	config.Logger = &log
 
-	if err := r.keepViews(ctx, conn, config); err != nil {
+	if err := r.keepViews(ctx, conn, config, start); err != nil {
 		log.Error().Msg(conn.withRemedy(err, database).Error())
 		return failure{error: err, logged: true}
 	}
@@ -86,9 +98,9 @@ func (r *runCommand) run(ctx context.Context) error {
 }
 
 // keepViews runs the engine until ctx ends, which is not an error.
-func (r *runCommand) keepViews(ctx context.Context, conn *connection, config actors.Config) error {
+func (r *runCommand) keepViews(ctx context.Context, conn *connection, config actors.Config, start starter) error {
 	log := config.Logger
-	engine, err := r.start(ctx, conn, config)
+	engine, err := r.awaitStart(ctx, conn, config, start)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil
@@ -112,12 +124,27 @@ func (r *runCommand) keepViews(ctx context.Context, conn *connection, config act
 	return nil
 }
 
-func (r *runCommand) start(ctx context.Context, conn *connection, config actors.Config) (*actors.Engine, error) {
+// awaitStart starts the engine, and tries again for as long as --startup-wait allows if the server may yet come up.
+func (r *runCommand) awaitStart(ctx context.Context, conn *connection, config actors.Config, start starter) (engine *actors.Engine, err error) {
 	config.Logger.Debug().Str("hosts", conn.hosts()).Msg("connecting")
-	if err := conn.reach(ctx, r.connectTimeout); err != nil {
-		return nil, err
+	deadline := time.Now().Add(r.startupWait)
+	for first := true; ; first = false {
+		if err = conn.reach(ctx, min(startupRound, r.startupWait)); err == nil {
+			engine, err = start(ctx, config)
+		}
+		mayPass := errors.As(err, &notYetError{}) || server.IsPassing(err) || errors.Is(err, context.DeadlineExceeded)
+		if !mayPass || ctx.Err() != nil || time.Until(deadline) < startupPause {
+			return engine, err
+		}
+		if first {
+			config.Logger.Warn().Msgf("%v; waiting up to %s (--startup-wait)", err, r.startupWait)
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(startupPause):
+		}
 	}
-	return actors.Start(ctx, config)
 }
 
 func checkDatabaseName(name string) error {

@@ -32,6 +32,10 @@ func TestMistakesNameTheFlagOrTheVariable(t *testing.T) {
 		{"ACTORVIEW_SHARED_SOURCES=a,,b", valid, "ACTORVIEW_SHARED_SOURCES: a collection's name cannot be empty"},
 		{"ACTORVIEW_PASS_LEASE=1ms", valid, "--pass-lease (ACTORVIEW_PASS_LEASE) is 1ms"},
 		{"ACTORVIEW_PARTITION_FIELD=a.b", valid, "--partition-field (ACTORVIEW_PARTITION_FIELD): "},
+		{"", valid + " --cluster-listen 127.0.0.1:7946", "need --cluster"},
+		{"", valid + " --cluster --cluster-listen 7946", `"7946" is not HOST:PORT`},
+		{"ACTORVIEW_CLUSTER=true", valid + " --cluster-ca ca.pem", "needs all of --cluster-ca, --cluster-cert and --cluster-key"},
+		{"", valid + " --cluster --cluster-ca absent --cluster-cert absent --cluster-key absent", "read the cluster's CA"},
 		{"", "demo --duration -1s", "give a duration above zero"},
 	} {
 		t.Run(c.want, func(t *testing.T) {
