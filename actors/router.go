@@ -8,6 +8,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/actorview/actorview/internal/change"
+	"github.com/actorview/actorview/internal/panics"
 	"github.com/actorview/actorview/internal/schedule"
 	"github.com/actorview/actorview/internal/value"
 	"github.com/actorview/actorview/planner"
@@ -58,6 +59,7 @@ func newRouterActor(t *tenure) *routerActor {
 
 // Receive implements actor.Actor.
 func (r *routerActor) Receive(ctx actor.Context) {
+	defer panics.KeepStack()
 	switch m := ctx.Message().(type) {
 	case *batchRead:
 		r.route(ctx, m)

@@ -81,11 +81,11 @@ func (t *tenure) run(report func(error)) {
 	t.router = <-supervisor.router
 	t.setCurrent(t)
 	var loops sync.WaitGroup
-	loops.Go(t.beat)
-	loops.Go(t.watch)
-	loops.Go(t.mark)
-	loops.Go(func() { t.writer.Sweep(t.ctx) })
-	t.pump(report)
+	loops.Go(func() { t.supervise("beat", t.beat) })
+	loops.Go(func() { t.supervise("roster", t.watch) })
+	loops.Go(func() { t.supervise("marker", t.mark) })
+	loops.Go(func() { t.supervise("sweeper", func() { t.writer.Sweep(t.ctx) }) })
+	t.supervise("router", func() { t.pump(report) })
 	close(t.pumped)
 	<-t.ctx.Done()
 	t.setCurrent(nil)
@@ -96,6 +96,17 @@ func (t *tenure) run(report func(error)) {
 		t.config.Logger.Warn().Err(context.Cause(t.ctx)).Msg("no longer keeping the views")
 	}
 	t.release()
+}
+
+// supervise ends the tenure if one of its loops panics. The next starts from the stored position.
+func (t *tenure) supervise(name string, loop func()) {
+	defer func() {
+		if reason := recover(); reason != nil {
+			t.observer.panicked(name, reason)
+			t.end(fmt.Errorf("the %s panicked: %v", name, reason))
+		}
+	}()
+	loop()
 }
 
 func (e *Engine) setCurrent(t *tenure) {
@@ -111,12 +122,6 @@ func (t *tenure) pump(report func(error)) {
 	ctx, cancel := context.WithCancel(t.ctx)
 	defer cancel()
 	defer context.AfterFunc(t.intake, cancel)()
-	defer func() {
-		if reason := recover(); reason != nil {
-			t.observer.panicked("router", reason)
-			t.end(fmt.Errorf("the router panicked: %v", reason))
-		}
-	}()
 	stream := router.New(router.Options{
 		Database: t.config.Database, Planner: t.planning, Storage: t.config.StorageSources,
 		Sessions: t.writer.Sessions(), Logger: *t.config.Logger,

@@ -129,9 +129,9 @@ func (r *scenarioRun) awaitPosition() {
 	now, err := records.Mark(ctx)
 	require.NoError(r.T, err)
 	for poll := time.Tick(50 * time.Millisecond); ; <-poll {
-		owner, err := records.Owner(ctx)
+		roster, err := records.Roster(ctx)
 		require.NoError(r.T, err)
-		if !owner.Position.Before(now) {
+		if !roster.Position().Before(now) {
 			return
 		}
 	}
