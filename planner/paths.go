@@ -157,3 +157,14 @@ func count(v bson.RawValue) (int, bool) {
 	n, ok := v.AsFloat64OK()
 	return int(n), ok && n >= 0 && n <= 1<<31 && n == float64(int(n))
 }
+
+// holdsNUL reports whether a string in v has a NUL. Plans turn strings into field names.
+func holdsNUL(v bson.RawValue) bool {
+	for _, child := range raw.Children(v) {
+		if holdsNUL(child) {
+			return true
+		}
+	}
+	text, _ := v.StringValueOK()
+	return strings.ContainsRune(text, 0)
+}

@@ -143,6 +143,8 @@ func (p *Plan) whyFull(catalog guard.Catalog, options Options) string {
 		return "on a sharded cluster, a snapshot can show a transaction before its events"
 	case p.Query.Collation != nil:
 		return "the pipeline runs under a collation"
+	case holdsNUL(raw.Value(p.Query.Pipeline)):
+		return "a string in the pipeline holds a NUL, which no field name can"
 	}
 	for _, source := range p.Query.Sources {
 		switch c := catalog[source]; {

@@ -58,7 +58,8 @@ func eachKey(v bson.RawValue, path string, visit func(bson.RawValue)) {
 	if v.Type == bson.TypeArray {
 		empty := true
 		for _, element := range raw.Children(v) {
-			empty = false
+			// An expression skips an array in an array, which can leave it with an empty one.
+			empty = empty && path != "" && element.Type == bson.TypeArray
 			eachKey(element, path, visit)
 		}
 		if empty {
