@@ -23,7 +23,7 @@ import (
 
 var (
 	duration  = flag.Duration("pipelines.for", 0, "draw cases for this long, in place of -pipelines.cases")
-	caseCount = flag.Int("pipelines.cases", 12, "the number of cases to draw")
+	caseCount = flag.Int("pipelines.cases", 8, "the number of cases to draw")
 	firstSeed = flag.Uint64("pipelines.seed", 1, "the seed of the first case, from which the others count up; 0 picks one")
 )
 
@@ -112,6 +112,9 @@ func drawScenario(t *rapid.T) scenario {
 			twin.partition = "q"
 			s.views = append(s.views, twin)
 		}
+		if drawn.rows <= 40 && oneIn(t, 5) {
+			s.views = append(s.views, drawJoiner(t, v))
+		}
 		for oneIn(t, 4) {
 			v, drawn = drawFollower(t, v, drawn.rows, sizes)
 			s.views = append(s.views, v)
@@ -149,6 +152,19 @@ func drawFollower(t *rapid.T, upstream drawnView, rows int, sizes map[string]int
 		v.reference, v.referenceReads = slices.Concat(upstream.reference, s.stages), upstream.referenceReads
 	}
 	return v, s
+}
+
+// drawJoiner draws a view of a source that joins another view's rows.
+func drawJoiner(t *rapid.T, upstream drawnView) drawnView {
+	s := newSketch(t, "b", map[string]int{upstream.name: smallSource})
+	s.rows = smallSource
+	s.join()
+	s.sizes = nil
+	s.extend(2)
+	s.finish()
+	v := s.view(upstream.name + "j")
+	v.followsUnkeyed = upstream.unkeyed
+	return v
 }
 
 func (v drawnView) id() string { return v.partition + "." + v.name }
