@@ -33,6 +33,8 @@ const (
 	commitAttempts = 3
 	// commitTimeout is just past the server's own limit for a transaction.
 	commitTimeout = 65 * time.Second
+	// closeGrace is how long a transaction may go on once the writer is to stop.
+	closeGrace = time.Second
 )
 
 var errInDoubt = errors.New("the commit's result is unknown")
@@ -200,8 +202,13 @@ var transactionOptions = options.Transaction().
 	SetReadConcern(readconcern.Local()).SetReadPreference(readpref.Primary()).SetWriteConcern(writeconcern.Majority())
 
 func (c *committer) transact(session *mongo.Session, batch []*request) (receipt, error) {
-	ctx, cancel := context.WithTimeout(c.ctx, commitTimeout)
+	if err := c.ctx.Err(); err != nil {
+		return receipt{}, err
+	}
+	// A command that is cancelled can leave its transaction open on the server, so one that has begun gets time to end.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.ctx), commitTimeout)
 	defer cancel()
+	defer context.AfterFunc(c.ctx, func() { time.AfterFunc(closeGrace, cancel) })()
 	if err := c.applier.Prepare(ctx, c.db); err != nil {
 		return receipt{}, err
 	}
@@ -238,6 +245,9 @@ func (c *committer) write(ctx context.Context, batch []*request) error {
 		writes = append(writes, r.writes...)
 	}
 	if err := c.applier.Apply(ctx, c.db, writes); err != nil {
+		return err
+	}
+	if err := c.ctx.Err(); err != nil {
 		return err
 	}
 	return c.mayCommit()
