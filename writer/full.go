@@ -44,10 +44,7 @@ func (r *run) full(ctx context.Context) error {
 		return err
 	}
 	r.setAsOf(upstreamAsOf)
-	r.scope = guard.Scope{
-		PartitionField: r.options.Layout.PartitionField, Partition: r.view.Partition, Shared: r.options.Shared,
-		Generations: generations, Collated: r.view.Plan.Query.Collation != nil,
-	}
+	r.scope = r.newScope(generations)
 	if err := r.prepareTarget(ctx); err != nil {
 		return err
 	}
@@ -63,6 +60,13 @@ func (r *run) full(ctx context.Context) error {
 	err = r.storeAndCatchUp(ctx, &results)
 	r.limit = max(minDeltaLimit, int(r.options.Clock.Since(started)/deltaCost))
 	return err
+}
+
+func (k *Keeper) newScope(generations map[string][]bson.ObjectID) guard.Scope {
+	return guard.Scope{
+		PartitionField: k.options.Layout.PartitionField, Partition: k.view.Partition, Shared: k.options.Shared,
+		Generations: generations, Collated: k.view.Plan.Query.Collation != nil,
+	}
 }
 
 // awaitTurn postpones a run that would take asOf back, or cut into another's lease.
@@ -184,9 +188,9 @@ func (r *run) validate(ctx context.Context) error {
 // evaluatePlan streams the state's output, through the tail of a partial plan.
 func (r *run) evaluatePlan(ctx context.Context, results *spool.Spool) error {
 	if r.view.Plan.Mode != view.ModePartial {
-		return r.state.Scan(ctx, r.job.At, r.collect(results))
+		return r.state.Scan(ctx, r.job.At, r.job.Company, r.collect(results))
 	}
-	return r.state.Scan(ctx, r.job.At, func(gathered bson.Raw) error {
+	return r.state.Scan(ctx, r.job.At, r.job.Company, func(gathered bson.Raw) error {
 		groups, _ := raw.Documents(gathered.Lookup(planner.Bag))
 		pipeline := slices.Concat([]bson.Raw{server.Documents(groups)}, r.scope.Apply("", r.view.Plan.Tail))
 		return server.Read{Pipeline: pipeline, At: r.job.At}.Each(ctx, r.db, r.collect(results))

@@ -26,6 +26,10 @@ type Job struct {
 	Followed bool
 	// Flush means that no high-churn field may be left unwritten. Change can then be empty.
 	Flush bool
+	// Company, if set, has the full runs of other views with which this one shares
+	// its read. Rides means that it has no slot in which to read by itself.
+	Company *flow.Company
+	Rides   bool
 	// Feed may be nil.
 	Feed Feed
 }
@@ -39,6 +43,8 @@ const (
 	Done Outcome = "done"
 	// FellBack means that the change could not be taken in incrementally. A full run must follow.
 	FellBack Outcome = "fell back"
+	// Deferred means that the run needs a slot of its own, and has done nothing.
+	Deferred Outcome = "deferred"
 	// Errored means that the view cannot be brought up to date, and its status says so.
 	Errored Outcome = "errored"
 	// Interrupted means that the run must be tried again, in full, after a wait.
@@ -77,6 +83,8 @@ type Result struct {
 	// DeltaLimit is the most changed documents that the next run can take in
 	// without being a full one. It is zero if that will be full in any case.
 	DeltaLimit int
+	// ReadAlone means that the read in company did not serve.
+	ReadAlone bool
 	// HeldUntil is when a job with Flush falls due, or zero if nothing is held.
 	HeldUntil time.Time
 }
@@ -149,6 +157,12 @@ func (k *Keeper) Run(ctx context.Context, job Job) Result {
 	started := k.options.Clock.Now()
 	r := &run{Keeper: k, job: job}
 	r.result.At, r.result.Reason = job.At, k.whyFull(job.Change)
+	if job.Company != nil && !job.Company.Read(ctx, k.db, k.newScope(nil), job.At) {
+		if r.job.Company, r.result.ReadAlone = nil, true; job.Rides {
+			r.result.Outcome = Deferred
+			return r.result
+		}
+	}
 	var err error
 	switch {
 	case k.view.Template:

@@ -3,6 +3,7 @@ package writer
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -35,12 +36,33 @@ func (r *run) prepareTarget(ctx context.Context) error {
 		for _, key := range keys {
 			name += fmt.Sprintf("_%s_%s", key.Key, view.IDOf(raw.Value(key.Value)))
 		}
-		index := raw.D("key", keys, "name", name[1:])
-		err := r.db.RunCommand(ctx, raw.D("createIndexes", r.view.Target, "indexes", bson.A{index})).Err()
-		if err != nil && !server.HasCode(err, server.IndexOptionsConflict) { // That is the same index under another name.
+		if err := r.ensureIndex(ctx, raw.Doc("createIndexes", r.view.Target, "indexes", bson.A{raw.D("key", keys, "name", name[1:])})); err != nil {
 			return fmt.Errorf("create an index on %q: %w", r.view.Target, err)
 		}
 	}
+	return nil
+}
+
+// indexMemory is how long a crowd of first builds trusts an index that one of them made.
+const indexMemory = time.Second
+
+func (r *run) ensureIndex(ctx context.Context, command bson.Raw) error {
+	r.mu.Lock()
+	if time.Since(r.indexedSince) > indexMemory {
+		r.indexed, r.indexedSince = map[string]bool{}, time.Now()
+	}
+	known, indexed := r.indexed[string(command)], r.indexed
+	r.mu.Unlock()
+	if known && r.job.Company != nil && r.status.Generation.IsZero() {
+		return nil
+	}
+	err := r.db.RunCommand(ctx, command).Err()
+	if err != nil && !server.HasCode(err, server.IndexOptionsConflict) { // That is the same index under another name.
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	indexed[string(command)] = true
 	return nil
 }
 

@@ -123,19 +123,20 @@ func (p *Partition) Drain() { p.draining = true }
 func (p *Partition) Next(now time.Time) (orders Orders) {
 	p.urgeAwaited()
 	p.passes = slices.DeleteFunc(p.passes, func(running *pass) bool { return running.proceed(&orders) })
-	var queued unit
+	var queued []unit
 	for _, u := range p.units {
 		switch {
 		case !p.isDue(u, now, &orders):
 		case !u.needsSlot():
 			p.begin(u, false, &orders)
-		case queued == nil || u.since().Before(queued.since()):
-			queued = u
+		default:
+			queued = append(queued, u)
 		}
 	}
 	if queued != nil && p.slots > 0 {
 		p.slots--
-		p.begin(queued, true, &orders)
+		slices.SortStableFunc(queued, func(a, b unit) int { return a.since().Compare(b.since()) })
+		p.beginInCompany(queued[0], queued[1:], &orders)
 		return orders.then(p.Next(now))
 	}
 	orders.WantSlot, orders.FreeSlots, p.slots = queued != nil, orders.FreeSlots+p.slots, 0

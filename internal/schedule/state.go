@@ -48,6 +48,8 @@ type state struct {
 	// readAt and committedAt are the times of the last run's reads and of the last commit.
 	readAt, committedAt bson.Timestamp
 	deltaLimit          int
+	// isLarge means that a read in company has not served the view.
+	isLarge bool
 	// failure is the error that the status shows.
 	failure error
 
@@ -168,7 +170,8 @@ func (s *state) start(frontier bson.Timestamp) *Run {
 
 func (s *state) record(run *Run, result writer.Result, now time.Time) {
 	s.deltaLimit, s.committedAt = result.DeltaLimit, value.Later(s.committedAt, result.CommittedAt)
-	if result.Mode != view.ModeIncremental && result.Outcome != writer.FellBack {
+	s.isLarge = s.isLarge || result.ReadAlone
+	if result.Mode != view.ModeIncremental && result.Outcome != writer.FellBack && result.Outcome != writer.Deferred {
 		// A costly view rests as long as it worked.
 		s.pacedUntil = now.Add(result.Took)
 	}
@@ -189,6 +192,8 @@ func (s *state) record(run *Run, result writer.Result, now time.Time) {
 		}
 	case writer.FellBack:
 		s.refresh(run.since, server.WithoutData(result.Err))
+	case writer.Deferred:
+		s.refresh(run.since, result.Reason)
 	case writer.Interrupted:
 		s.refresh(run.since, cmp.Or(result.Reason, "the last run was interrupted"))
 		s.retryAt = now.Add(s.nextWait(firstRetry, lastRetry))

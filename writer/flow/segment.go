@@ -19,6 +19,9 @@ import (
 
 // scanSegment streams a segment's output, or at least the part that only asks for.
 func (s *State) scanSegment(ctx context.Context, segment *planner.Segment, at bson.Timestamp, only narrowing, visit func(bson.Raw) error) error {
+	if docs, ok := s.company.output(segment); ok {
+		return visitAll(docs, visit)
+	}
 	if segment.Group == nil {
 		read := server.Read{Collection: segment.Source, Pipeline: only.around(segment, s.stages(segment)), At: at}
 		return read.Each(ctx, s.db, visit)
@@ -46,13 +49,17 @@ func (s *State) scanSegment(ctx context.Context, segment *planner.Segment, at bs
 // scanInput streams what a segment takes from its group. The documents may be kept.
 func (s *State) scanInput(ctx context.Context, segment *planner.Segment, at bson.Timestamp, visit func(bson.Raw) error) error {
 	return s.scanGroup(ctx, s.group(segment.Group), at, func(row bson.Raw) error {
-		for _, doc := range inputs(segment, row) {
-			if err := visit(doc); err != nil {
-				return err
-			}
-		}
-		return nil
+		return visitAll(inputs(segment, row), visit)
 	})
+}
+
+func visitAll(docs []bson.Raw, visit func(bson.Raw) error) error {
+	for _, doc := range docs {
+		if err := visit(doc); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // inputs turns a group's rows into the documents that a segment takes.

@@ -212,12 +212,7 @@ func (s *step) readOwn(ctx context.Context, segment *planner.Segment, stages []b
 	_, isTarget := s.scope.Generations[segment.Source]
 	if !s.slow.Load() && !isTarget && !s.scope.Partition.IsNone() && !slices.Contains(s.scope.Shared, segment.Source) {
 		if outputs, ok := s.sharing.read(ctx, segment, s.scope.Partition.Value(), ids, at); ok {
-			for _, output := range outputs {
-				if err := visit(output); err != nil {
-					return err
-				}
-			}
-			return nil
+			return visitAll(outputs, visit)
 		}
 	}
 	started := time.Now()

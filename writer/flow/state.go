@@ -37,7 +37,9 @@ type State struct {
 	// mu keeps the budget from evicting during a call.
 	mu     sync.Mutex
 	groups map[*planner.Group]*group
-	scoped map[*planner.Segment][]bson.Raw
+	// company is that of the Scan in progress.
+	company *Company
+	scoped  map[*planner.Segment][]bson.Raw
 }
 
 // New returns a state that has read nothing yet.
@@ -49,9 +51,12 @@ func New(flow planner.Flow, scope guard.Scope, budget *Budget, sharing *Sharing)
 }
 
 // Scan streams the whole output. at is the time of the last Advance, or any
-// time for a new state. A document is valid only during its visit.
-func (s *State) Scan(ctx context.Context, at bson.Timestamp, visit func(bson.Raw) error) error {
+// time for a new state. company may be nil, or have read at that time. A
+// document is valid only during its visit.
+func (s *State) Scan(ctx context.Context, at bson.Timestamp, company *Company, visit func(bson.Raw) error) error {
 	defer s.use()()
+	s.company = company
+	defer func() { s.company = nil }()
 	for _, segment := range s.flow {
 		if err := s.scanSegment(ctx, segment, at, narrowing{}, visit); err != nil {
 			return err
