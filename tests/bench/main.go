@@ -33,6 +33,7 @@ var works = []work{
 	{"build", firstBuild},
 	{"chain", chain},
 	{"shapes", otherShapes},
+	{"churn", churn},
 }
 
 // bench is one work in progress, in a database of its own.
