@@ -2,22 +2,18 @@ package actors
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/jonboulle/clockwork"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/actorview/actorview/internal/panics"
 	"github.com/actorview/actorview/internal/schedule"
 	"github.com/actorview/actorview/planner"
 	"github.com/actorview/actorview/router"
 	"github.com/actorview/actorview/writer"
 )
-
-// errRestarted has a wait asked again.
-var errRestarted = errors.New("the partition's actor was restarted")
 
 // partitionActor carries out one partition's schedule, with a writer actor for each run.
 type partitionActor struct {
@@ -25,12 +21,19 @@ type partitionActor struct {
 	router *actor.PID
 	key    router.PartitionKey
 
+	views    []*planner.View
 	schedule *schedule.Partition
 	// keepers has the keepers that are at rest. One that runs is with its writer actor.
 	keepers map[*planner.View]*writer.Keeper
 	runs    map[*planner.View]*writerActor
-	// blank is set from a restart until the router has sent the views again.
-	blank bool
+
+	// incarnations outlives a restart. It counts the actor's lives since it last had all its work done.
+	incarnations *int
+	// blank is set from a restart until the router has sent the views again, and earlyWaits come meanwhile.
+	blank      bool
+	earlyWaits []*await
+	// panics counts those of each view's writers since one last ended a run.
+	panics map[*planner.View]int
 
 	slotsHeld      int
 	slotWanted     bool
@@ -39,22 +42,23 @@ type partitionActor struct {
 	timerAt        time.Time
 }
 
-// newPartitionActor is called again for each restart, which incarnations counts.
+// newPartitionActor is called again for each restart.
 func newPartitionActor(t *tenure, router *actor.PID, key router.PartitionKey, incarnations *int) *partitionActor {
 	*incarnations++
 	return &partitionActor{
-		tenure: t, router: router, key: key, blank: *incarnations > 1,
+		tenure: t, router: router, key: key, incarnations: incarnations, blank: *incarnations > 1,
 		schedule: schedule.New(schedule.Options{Debounce: t.config.Debounce, MaxDelay: t.config.MaxDelay}),
-		keepers:  map[*planner.View]*writer.Keeper{}, runs: map[*planner.View]*writerActor{},
+		keepers:  map[*planner.View]*writer.Keeper{}, runs: map[*planner.View]*writerActor{}, panics: map[*planner.View]int{},
 	}
 }
 
 // Receive implements actor.Actor.
 func (p *partitionActor) Receive(ctx actor.Context) {
+	defer panics.KeepStack()
 	switch m := ctx.Message().(type) {
 	case *actor.Started:
 		if p.blank {
-			ctx.Send(p.router, &partitionRestarted{partition: p.key})
+			p.askForViews()
 		}
 		return
 	case *actor.Restarting:
@@ -74,12 +78,20 @@ func (p *partitionActor) Receive(ctx actor.Context) {
 		p.schedule.Advance(m.frontier)
 	case *await:
 		if p.blank {
-			m.answer <- schedule.Answer{Err: errRestarted}
+			p.earlyWaits = append(p.earlyWaits, m)
 			return
 		}
 		p.schedule.Await(m.view, m.at, func(answer schedule.Answer) { m.answer <- answer })
+	case *changesWanted:
+		m.answer <- p.schedule.TakeAhead(m.run)
+		return
 	case *runEnded:
+		if w := p.runs[m.run.View]; w != nil && w.failure == nil {
+			delete(p.panics, m.run.View)
+		}
 		p.finish(m)
+	case *writerPanicked:
+		p.replaceWriter(ctx, m)
 	case *drain:
 		p.schedule.Drain()
 	case *timerFired:
@@ -88,19 +100,6 @@ func (p *partitionActor) Receive(ctx actor.Context) {
 		return
 	}
 	p.act(ctx)
-}
-
-// HandleFailure implements actor.SupervisorStrategy. A writer's panic costs its view a full run.
-func (p *partitionActor) HandleFailure(_ *actor.ActorSystem, supervisor actor.Supervisor, child *actor.PID, _ *actor.RestartStatistics, reason, _ any) {
-	p.tenure.observer.panicked("writer", reason)
-	supervisor.StopChildren(child)
-	for _, w := range p.runs {
-		if w.pid.Equal(child) {
-			report := writer.Report{Outcome: writer.Interrupted, Err: fmt.Errorf("the writer panicked: %v", reason)}
-			w.keeper.Close()
-			p.tenure.send(w.parent, &runEnded{run: w.run, keeper: p.tenure.writer.Keep(w.run.View), result: writer.Result{Report: report}})
-		}
-	}
 }
 
 func (p *partitionActor) takeIn(ctx actor.Context, m *delivered) {
@@ -116,8 +115,10 @@ func (p *partitionActor) takeIn(ctx actor.Context, m *delivered) {
 	if p.blank = p.blank && m.ticket != nil; p.blank {
 		return // The views that are on their way cover this batch.
 	}
-	if m.Views != nil {
+	if p.turnAwayEarlyWaits(); m.Views != nil {
+		p.views = m.Views
 		for _, retired := range p.schedule.Define(m.Views) {
+			delete(p.panics, retired)
 			if w := p.runs[retired]; w != nil {
 				w.cancel()
 			} else if keeper := p.keepers[retired]; keeper != nil {
@@ -131,13 +132,11 @@ func (p *partitionActor) takeIn(ctx actor.Context, m *delivered) {
 	taken = true
 }
 
-func (p *partitionActor) holdPosition() { p.tenure.progress.report(p.key, backlog{views: 1}) }
-
 // act does what the schedule says.
 func (p *partitionActor) act(ctx actor.Context) {
 	orders := p.schedule.Next(p.tenure.config.Clock.Now())
 	for _, run := range orders.Start {
-		p.spawn(ctx, run)
+		p.spawn(ctx, run, nil)
 	}
 	if orders.FreeSlots > 0 {
 		p.slotsHeld -= orders.FreeSlots
@@ -154,12 +153,15 @@ func (p *partitionActor) act(ctx actor.Context) {
 	p.setTimer(ctx, orders.WakeAt)
 	if !p.blank {
 		views, committed := p.schedule.Backlog()
-		p.tenure.progress.report(p.key, backlog{views, committed})
+		if p.tenure.progress.report(p.key, backlog{views, committed}); views == 0 {
+			*p.incarnations = 1
+		}
 	}
 }
 
-func (p *partitionActor) spawn(ctx actor.Context, run *schedule.Run) {
-	w := &writerActor{tenure: p.tenure, parent: ctx.Self(), run: run, keeper: p.keepers[run.View]}
+// spawn starts a writer actor, which stores the failure if there is one, and else does the run.
+func (p *partitionActor) spawn(ctx actor.Context, run *schedule.Run, failure error) {
+	w := &writerActor{tenure: p.tenure, parent: ctx.Self(), run: run, failure: failure, keeper: p.keepers[run.View]}
 	if delete(p.keepers, run.View); w.keeper == nil {
 		w.keeper = p.tenure.writer.Keep(run.View)
 	}
@@ -179,6 +181,7 @@ func (p *partitionActor) finish(m *runEnded) {
 		p.keepers[m.run.View] = m.keeper
 	} else {
 		m.keeper.Close()
+		delete(p.panics, m.run.View)
 	}
 	w.cancel()
 	p.schedule.Finish(m.run, m.result, p.tenure.config.Clock.Now())
@@ -194,21 +197,5 @@ func (p *partitionActor) setTimer(ctx actor.Context, at time.Time) {
 	}
 	if self, clock := ctx.Self(), p.tenure.config.Clock; !at.IsZero() {
 		p.timer = clock.AfterFunc(clock.Until(at), func() { p.tenure.send(self, &timerFired{}) })
-	}
-}
-
-// abandon gives up all that the actor holds, after a panic.
-func (p *partitionActor) abandon(ctx actor.Context) {
-	p.holdPosition()
-	p.setTimer(ctx, time.Time{})
-	p.schedule.Abandon(errRestarted)
-	for _, w := range p.runs {
-		w.cancel()
-	}
-	for _, keeper := range p.keepers {
-		keeper.Close()
-	}
-	if p.slotsHeld > 0 {
-		ctx.Send(p.router, &slotsFreed{partition: p.key, count: p.slotsHeld})
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/actorview/actorview/internal/panics"
 	"github.com/actorview/actorview/internal/schedule"
 	"github.com/actorview/actorview/writer"
 )
@@ -15,11 +16,21 @@ type writerActor struct {
 	parent *actor.PID
 	run    *schedule.Run
 	keeper *writer.Keeper
-	ctx    context.Context //nolint:containedctx // Cancelling it is the only way to stop an actor that does I/O.
+	ctx    context.Context // Cancelling it is the only way to stop an actor that does I/O.
+	// failure, if set, is stored in the view's status in place of the run.
+	failure error
 
 	// These are the partition actor's.
 	cancel context.CancelFunc
 	pid    *actor.PID
+}
+
+// changesWanted asks the partition actor to feed a run in progress.
+type changesWanted struct {
+	unlogged
+	run *schedule.Run
+	// answer has room for one.
+	answer chan writer.Job
 }
 
 // Receive implements actor.Actor.
@@ -27,9 +38,27 @@ func (w *writerActor) Receive(ctx actor.Context) {
 	if _, ok := ctx.Message().(*actor.Started); !ok {
 		return
 	}
+	defer panics.KeepStack()
 	result := w.tenure.observer.observe(w.ctx, w.run.View, func(ctx context.Context) writer.Result {
-		return w.keeper.Run(ctx, w.run.Job)
+		if w.failure != nil {
+			return w.keeper.Fail(ctx, w.failure)
+		}
+		job := w.run.Job
+		job.Feed = w.feed
+		return w.keeper.Run(ctx, job)
 	})
 	ctx.Send(w.parent, &runEnded{run: w.run, keeper: w.keeper, result: result})
 	ctx.Stop(ctx.Self())
+}
+
+// feed is a writer.Feed. A parent that restarts or stops gives no answer, but ends ctx.
+func (w *writerActor) feed(ctx context.Context) writer.Job {
+	m := &changesWanted{run: w.run, answer: make(chan writer.Job, 1)}
+	w.tenure.send(w.parent, m)
+	select {
+	case job := <-m.answer:
+		return job
+	case <-ctx.Done():
+		return writer.Job{}
+	}
 }
