@@ -48,7 +48,8 @@ func (w whereabouts) mayBeIn(partition PartitionKey) bool {
 // locate finds the partitions that the events did not tell: from storage ids,
 // and else with one read of the ids at each end of the news. What stays unknown
 // reaches every partition. updateLookup would not do: it shows a later version.
-func (r *Router) locate(ctx context.Context, n *news) error {
+// Nor, if the news is early, would a read from before it.
+func (r *Router) locate(ctx context.Context, n *news, early bool) error {
 	for source, docs := range n.documents {
 		if !r.registry.readers[source].isPartitioned() {
 			continue
@@ -56,7 +57,7 @@ func (r *Router) locate(ctx context.Context, n *news) error {
 		var before, after []bson.RawValue
 		for _, d := range docs {
 			r.locateByID(source, d)
-			if !d.before.known && d.mayMove {
+			if !d.before.known && d.mayMove && !early {
 				before = append(before, d.id)
 			}
 			if !d.after.known {

@@ -170,16 +170,6 @@ func (r *registry) refreshAll(batch *Batch, reason string) {
 	}
 }
 
-// keepFresh spares the views whose stored rows came from their present
-// definition. Replaying the stream then tells which of them changes reached.
-func (r *registry) keepFresh(batch *Batch) {
-	for id, e := range r.entries {
-		if e.isFresh() {
-			delete(batch.delivery(e.partition).Changes, id)
-		}
-	}
-}
-
 // isFresh reports whether the stored rows came from the present definition, and
 // so are right unless an event has reached the view since they were committed.
 func (e *entry) isFresh() bool {

@@ -16,23 +16,26 @@ import (
 
 	"github.com/actorview/actorview/adhoc"
 	"github.com/actorview/actorview/internal/ledger"
+	"github.com/actorview/actorview/internal/panics"
 	"github.com/actorview/actorview/internal/server"
 	"github.com/actorview/actorview/internal/value"
 	"github.com/actorview/actorview/planner"
 	"github.com/actorview/actorview/view"
 )
 
-// maxReplay is how long a start reads old events to spare views a run. Past
+// maxReplay is how long old events are read to spare views a run. Past
 // that, running them all is likely to be quicker.
 const maxReplay = 5 * time.Second
+
+// maxSilences is how often in a row a stream may open and then say nothing. It
+// may have more of the oplog to pass over than it can in that time.
+const maxSilences = 3
 
 // Options are the engine's settings that bear on routing.
 type Options struct {
 	Database *mongo.Database
 	Planner  planner.Options
 	Storage  map[string]StorageMapping
-	// Position is a time through which every change is committed, or zero.
-	Position bson.Timestamp
 	// Sessions are those in which this process commits. Any other write to a
 	// status makes its view run in full.
 	Sessions []bson.Raw
@@ -53,6 +56,8 @@ type Router struct {
 	stream *stream
 	// frontier is that of the last batch. It is zero when the router must start afresh.
 	frontier bson.Timestamp
+	// silences counts the streams since the last batch that ended with errSilent.
+	silences int
 }
 
 // New returns a router that has read nothing yet.
@@ -79,12 +84,15 @@ func (r *Router) Next(ctx context.Context) (batch *Batch, err error) {
 	}
 	if err != nil {
 		r.Close(ctx)
-		if errors.Is(err, errCannotResume) {
+		if errors.Is(err, errSilent) {
+			r.silences++
+		}
+		if errors.Is(err, errCannotResume) || r.silences >= maxSilences {
 			r.frontier = bson.Timestamp{}
 		}
 		return nil, err
 	}
-	r.frontier = batch.Frontier
+	r.frontier, r.silences = batch.Frontier, 0
 	return batch, nil
 }
 
@@ -96,7 +104,7 @@ func (r *Router) Close(ctx context.Context) {
 	}
 }
 
-// start loads the views as they are now. Those that may be out of date run in full.
+// start loads the views as they are now. Those of the share run in full.
 func (r *Router) start(ctx context.Context) (*Batch, error) {
 	now, err := r.ledger.Mark(ctx)
 	if err != nil {
@@ -115,27 +123,22 @@ func (r *Router) start(ctx context.Context) (*Batch, error) {
 		return nil, err
 	}
 	r.Close(ctx)
-	position := r.options.Position
-	r.options.Position = bson.Timestamp{}
-	batch := newBatch(position, now)
+	batch := newBatch(bson.Timestamp{}, now)
 	batch.Reloaded = true
 	r.registry.setCatalog(catalog)
 	r.registry.reload(docs)
 	r.registry.arrange(batch)
-	if position.IsZero() || position.After(now) {
-		r.registry.refreshAll(batch, "changes before this time are not known")
-		return batch, nil
-	}
-	r.registry.keepFresh(batch)
-	if err := r.replay(ctx, position, batch); err != nil {
-		r.options.Logger.Warn().Err(err).Msg("cannot tell what changed while the engine was down; all views run in full")
-		r.registry.refreshAll(batch, "changes before this time are not known")
-	}
+	r.registry.refreshAll(batch, "changes before this time are not known")
 	return batch, nil
 }
 
-// replay adds what happened between position and the batch's frontier.
+// replay adds what happened between position and the batch's frontier. A panic
+// is an error here, or an event that caused one would do so at every start.
 func (r *Router) replay(ctx context.Context, position bson.Timestamp, batch *Batch) error {
+	return panics.AsError(func() error { return r.readOldEvents(ctx, position, batch) })()
+}
+
+func (r *Router) readOldEvents(ctx context.Context, position bson.Timestamp, batch *Batch) error {
 	ctx, cancel := context.WithTimeout(ctx, maxReplay)
 	defer cancel()
 	defer r.Close(ctx)
@@ -148,14 +151,13 @@ func (r *Router) replay(ctx context.Context, position bson.Timestamp, batch *Bat
 			return err
 		}
 		events = slices.DeleteFunc(events, func(e event) bool { return e.time.After(batch.Frontier) })
-		news := r.gather(events, position, value.Earlier(frontier, batch.Frontier))
-		if news.viewsReplaced {
-			return errCannotResume
-		}
-		if err := r.locate(ctx, news); err != nil {
+		strands, err := r.digest(ctx, events, position, value.Earlier(frontier, batch.Frontier))
+		if err != nil {
 			return err
 		}
-		r.deliver(news, batch)
+		for _, news := range strands {
+			r.deliver(news, batch)
+		}
 		position = frontier
 	}
 	return nil
@@ -175,23 +177,47 @@ func (r *Router) follow(ctx context.Context) (*Batch, error) {
 	// still right just before the first event. That time is within the server's
 	// history however long they were idle.
 	batch := newBatch(value.Later(value.Before(events[0].time), r.frontier), value.Later(frontier, r.frontier))
-	news := r.gather(events, batch.From, batch.Frontier)
-	if news.viewsReplaced {
-		return nil, fmt.Errorf("%w: the views collection was dropped or replaced", errCannotResume)
-	}
-	if err := r.locate(ctx, news); err != nil {
+	strands, err := r.digest(ctx, events, batch.From, batch.Frontier)
+	if err != nil {
 		return nil, err
 	}
-	if err := r.redefine(ctx, news, batch); err != nil {
+	if err := r.redefine(ctx, strands[0], batch); err != nil {
 		return nil, err
 	}
-	r.deliver(news, batch)
-	if len(batch.Redefined) > 0 || news.catalogChanged {
+	for _, news := range strands {
+		r.deliver(news, batch)
+	}
+	if len(batch.Redefined) > 0 || strands[0].catalogChanged {
 		if !slices.Equal(r.stream.sources, r.registry.sources()) {
 			r.Close(ctx) // The next call opens it again, with the new sources.
 		}
 	}
 	return batch, nil
+}
+
+// digest sums events up, and finds their partitions. It gives the news of each
+// strand. The first has all that is not about a source's documents.
+func (r *Router) digest(ctx context.Context, events []event, from, to bson.Timestamp) (all []*news, err error) {
+	strands := []strand{{events: events}}
+	if r.options.Planner.Sharded {
+		strands = r.untangle(events)
+	}
+	for _, s := range strands {
+		news := r.gather(s.events, from, to)
+		if news.viewsReplaced {
+			return nil, fmt.Errorf("%w: the views collection was dropped or replaced", errCannotResume)
+		}
+		for _, e := range s.events {
+			if e.operation == overflow { // It was gathered as a drop is.
+				news.replaced[e.collection] = "one transaction changed too many documents to list"
+			}
+		}
+		if err := r.locate(ctx, news, s.early); err != nil {
+			return nil, err
+		}
+		all = append(all, news)
+	}
+	return all, nil
 }
 
 // redefine takes in edited views and changed collections. It reads all that it

@@ -22,12 +22,15 @@ const (
 	// it shows that no more events share the last one's cluster time.
 	closingAwait = time.Millisecond
 	// silenceLimit is how long a reply may take before the connection counts as dead.
-	silenceLimit = 15 * time.Second
+	silenceLimit = 10 * time.Second
 	// fetchSize bounds a batch, but for the events of one cluster time.
 	fetchSize = 5000
 )
 
-var errCannotResume = errors.New("the change stream cannot go on from where it was")
+var (
+	errCannotResume = errors.New("the change stream cannot go on from where it was")
+	errSilent       = fmt.Errorf("the change stream gave no reply in %s", silenceLimit)
+)
 
 // stream is a change stream that is read in whole cluster times. It is a plain
 // cursor, since the driver's ChangeStream cannot change its wait between
@@ -35,16 +38,17 @@ var errCannotResume = errors.New("the change stream cannot go on from where it w
 type stream struct {
 	cursor  *mongo.Cursor
 	sources []string
-	// strict means that only a later event closes a cluster time. Through
-	// mongos, an empty reply can come in the middle of a transaction.
-	strict bool
-	// held are events whose cluster time may have more.
-	held []event
+	// shards is nil on a replica set. Through mongos an empty reply can come in
+	// the middle of a transaction, so only a later event closes a cluster time.
+	shards *shards
+	held   heldEvents
 }
 
 // open starts a stream of the events after a time.
 func (r *Router) open(ctx context.Context, after bson.Timestamp) error {
-	sources := r.registry.sources()
+	ctx, cancel := context.WithTimeout(ctx, silenceLimit)
+	defer cancel()
+	sources, sharded := r.registry.sources(), r.options.Planner.Sharded
 	watched := append(slices.Clone(sources), r.layout.ViewsCollection, r.layout.EngineCollection())
 	pipeline := bson.A{
 		raw.D("$changeStream", raw.D(
@@ -53,7 +57,7 @@ func (r *Router) open(ctx context.Context, after bson.Timestamp) error {
 			raw.D("ns.coll", raw.D("$in", watched), "operationType", raw.D("$in", documentOperations)),
 			raw.D("operationType", raw.D("$in", catalogOperations)),
 		})),
-		raw.D("$project", eventProjection(r.layout)),
+		raw.D("$project", eventProjection(r.layout, sharded)),
 	}
 	cursor, err := r.db.RunCommandCursor(ctx, raw.D(
 		"aggregate", 1, "pipeline", pipeline, "cursor", raw.D("batchSize", 0), "readConcern", raw.D("level", "majority")))
@@ -61,7 +65,9 @@ func (r *Router) open(ctx context.Context, after bson.Timestamp) error {
 		return streamError(err)
 	}
 	cursor.SetBatchSize(fetchSize)
-	r.stream = &stream{cursor: cursor, sources: sources, strict: r.options.Planner.Sharded}
+	if r.stream = (&stream{cursor: cursor, sources: sources}); sharded {
+		r.stream.shards = &shards{db: r.db, ledger: r.ledger}
+	}
 	return nil
 }
 
@@ -78,40 +84,44 @@ func streamError(err error) error {
 // next returns one or more events, and a time through which they are all there are.
 func (s *stream) next(ctx context.Context) ([]event, bson.Timestamp, error) {
 	for {
-		before := len(s.held)
-		if err := s.fetch(ctx); err != nil {
+		fetched, err := s.fetch(ctx)
+		if err != nil {
 			return nil, bson.Timestamp{}, err
 		}
-		if len(s.held) == 0 {
-			continue
+		if fetched == 0 && s.shards == nil {
+			s.held.close()
 		}
-		events, last := s.held, s.held[len(s.held)-1].time
-		if len(events) == before && !s.strict {
-			s.held = nil
-			return events, last, nil
-		}
-		if open := slices.IndexFunc(events, func(e event) bool { return e.time.Equal(last) }); open > 0 {
-			s.held = slices.Clone(events[open:])
-			return events[:open], value.Before(last), nil
+		if events, frontier := s.held.takeClosed(); len(events) > 0 {
+			return events, frontier, nil
 		}
 	}
 }
 
-// fetch holds the events of one reply.
-func (s *stream) fetch(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, silenceLimit)
+// fetch holds the events of one reply, and counts them.
+func (s *stream) fetch(ctx context.Context) (count int, err error) {
+	limited, cancel := context.WithTimeout(ctx, silenceLimit)
 	defer cancel()
-	if s.cursor.SetMaxAwaitTime(idleAwait); len(s.held) > 0 && !s.strict {
+	switch {
+	case s.shards != nil:
+		s.cursor.SetMaxAwaitTime(shardAwait)
+	case len(s.held.open) > 0:
 		s.cursor.SetMaxAwaitTime(closingAwait)
+	default:
+		s.cursor.SetMaxAwaitTime(idleAwait)
 	}
-	for more := true; more && s.cursor.TryNext(ctx); more = s.cursor.RemainingBatchLength() > 0 {
-		s.held = append(s.held, parseEvent(slices.Clone(s.cursor.Current)))
+	for more := true; more && s.cursor.TryNext(limited); more = s.cursor.RemainingBatchLength() > 0 {
+		s.held.add(s.cursor.Current)
+		count++
 	}
-	if err := s.cursor.Err(); err != nil {
-		return streamError(err)
+	switch err := s.cursor.Err(); {
+	case err != nil && limited.Err() != nil && ctx.Err() == nil:
+		return 0, fmt.Errorf("%w: %w", errSilent, err)
+	case err != nil:
+		return 0, streamError(err)
+	case s.cursor.ID() == 0: // The database was dropped.
+		return 0, errCannotResume
+	case s.shards != nil && count == 0:
+		return 0, s.shards.prod(limited, s.held.open)
 	}
-	if s.cursor.ID() == 0 { // The database was dropped.
-		return errCannotResume
-	}
-	return nil
+	return count, nil
 }
