@@ -36,6 +36,8 @@ func newDataDir() (dataDir, error) {
 
 func (d dataDir) logPath() string { return filepath.Join(d.path, "mongod.log") }
 
+func (d dataDir) keyPath() string { return filepath.Join(d.path, "member.key") }
+
 func (d dataDir) remove() error {
 	return errors.Join(d.owner.Unlock(), os.RemoveAll(d.path))
 }

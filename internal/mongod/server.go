@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -37,6 +38,9 @@ const (
 	exitCodeCannotListen = 48
 )
 
+// memberKey is the secret by which the servers of this process know each other.
+var memberKey = rand.Text()
+
 // Options describes a server. The zero value is a one-node replica set.
 type Options struct {
 	// Parameters are server parameters, each given with --setParameter.
@@ -47,6 +51,8 @@ type Options struct {
 	ClassicEngine bool
 	// Standalone runs the server outside any replica set.
 	Standalone bool
+	// Auth makes clients log in. The first to connect may create a user.
+	Auth bool
 	// CacheGB is the size of the storage engine's cache; 0.5 if zero.
 	CacheGB float64
 	// Args are further arguments for mongod, such as --oplogSize.
@@ -175,7 +181,13 @@ func launch(ctx context.Context, binary string, opts Options, as role) (*Server,
 		address: net.JoinHostPort(loopback, port), dir: dir,
 		binary: binary, args: opts.arguments(port, dir, as), classic: opts.ClassicEngine,
 	}
-	if err := server.run(ctx); err != nil {
+	if opts.Auth {
+		err = os.WriteFile(dir.keyPath(), []byte(memberKey), 0o600)
+	}
+	if err == nil {
+		err = server.run(ctx)
+	}
+	if err != nil {
 		return nil, errors.Join(err, server.Stop())
 	}
 	return server, nil
@@ -229,6 +241,9 @@ func (o Options) arguments(port string, dir dataDir, as role) []string {
 	}
 	if runtime.GOOS != "windows" {
 		args = append(args, "--nounixsocket")
+	}
+	if o.Auth {
+		args = append(args, "--keyFile", dir.keyPath())
 	}
 	if as.set != "" {
 		args = append(args, "--replSet", as.set)

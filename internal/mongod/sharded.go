@@ -51,7 +51,7 @@ func (c *ShardedCluster) start(ctx context.Context, opts Options) error {
 		if c.Config, err = startPrimary(ctx, opts, role{set: configSetName, args: []string{"--configsvr"}}); err != nil {
 			return err
 		}
-		c.Mongos, err = start(ctx, Options{}, role{router: true, args: []string{"--configdb", configSetName + "/" + c.Config.address}})
+		c.Mongos, err = start(ctx, Options{Auth: opts.Auth}, role{router: true, args: []string{"--configdb", configSetName + "/" + c.Config.address}})
 		return err
 	})
 	if err := starting.Wait(); err != nil {
