@@ -148,7 +148,7 @@ func Explain(ctx context.Context, config Config, document bson.Raw) (planner.Exp
 	if err != nil {
 		return planner.Explanation{}, err
 	}
-	if definition.Partition.IsNone() {
+	if definition.Partition.IsNone() && !definition.Template {
 		return plan.Explain(""), nil
 	}
 	return plan.Explain(config.Layout.PartitionField), nil

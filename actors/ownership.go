@@ -15,10 +15,6 @@ import (
 
 // These are on the real clock whatever Config.Clock is, since other processes rely on them.
 const (
-	// beatEvery is how often a tenure is renewed and stores its position.
-	beatEvery = time.Second
-	// ownerLease is how long after its last beat a process counts as dead.
-	ownerLease = 5 * time.Second
 	// rosterPoll is how often a member, or an engine that stands by, reads the roster.
 	rosterPoll = 250 * time.Millisecond
 	// ledgerTimeout bounds one request, which a frozen primary would never answer.
@@ -60,7 +56,7 @@ func (e *Engine) serve(started chan<- error) {
 			return
 		case e.intake.Err() == nil:
 			e.config.Logger.Warn().Err(err).Msg("cannot tell who keeps the views; trying again")
-			sleep(e.intake, beatEvery)
+			sleep(e.intake, ledger.BeatEvery)
 		}
 		sleep(e.intake, rosterPoll)
 	}
@@ -122,7 +118,7 @@ type contact struct {
 }
 
 func (c *contact) note(now time.Time, reached bool) {
-	if !reached || !c.last.IsZero() && now.Sub(c.last) > 2*beatEvery {
+	if !reached || !c.last.IsZero() && now.Sub(c.last) > 2*ledger.BeatEvery {
 		c.trustedFrom = now.Add(patience)
 	}
 	c.last = now
@@ -139,7 +135,7 @@ func (e *Engine) muster(ctx context.Context, atStart bool) (ledger.Roster, error
 	}
 	changed := false
 	for _, t := range roster.Live() {
-		silent := roster.Now.Sub(t.Beat) >= ownerLease && time.Now().After(e.contact.trustedFrom)
+		silent := roster.Now.Sub(t.Beat) >= ledger.Lease && time.Now().After(e.contact.trustedFrom)
 		// A restart need not wait for its own predecessor. Containers can share a host
 		// name and not see each other's processes, so this is trusted only at a start.
 		diedHere := atStart && t.Host != "" && t.Host == hostname() && !isRunning(t.PID)
@@ -185,7 +181,7 @@ func (e *Engine) killSessions(ctx context.Context, sessions []bson.Raw) error {
 
 // beat renews the tenure and stores its standing. Its event also keeps the frontier recent.
 func (t *tenure) beat() {
-	ticker := time.NewTicker(beatEvery)
+	ticker := time.NewTicker(ledger.BeatEvery)
 	defer ticker.Stop()
 	for {
 		select {
@@ -208,7 +204,7 @@ func (t *tenure) beat() {
 
 // mayCommit refuses once another engine could have taken over, as after a freeze.
 func (t *tenure) mayCommit() error {
-	if time.Since(*t.lastBeat.Load()) >= ownerLease {
+	if time.Since(*t.lastBeat.Load()) >= ledger.Lease {
 		return ledger.ErrNotOwner
 	}
 	return nil

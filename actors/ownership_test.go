@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/actorview/actorview/internal/ledger"
 )
 
 func TestNoOneIsEvictedRightAfterAnOutage(t *testing.T) {
@@ -25,6 +27,6 @@ func TestNoOneIsEvictedRightAfterAnOutage(t *testing.T) {
 	require.True(t, trustsAfter(0, true), "a start does not wait")
 	require.False(t, trustsAfter(rosterPoll, false))
 	requirePatience()
-	require.False(t, trustsAfter(ownerLease, true), "a read that outlasts an election need not fail")
+	require.False(t, trustsAfter(ledger.Lease, true), "a read that outlasts an election need not fail")
 	requirePatience()
 }

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ const (
 type failure struct {
 	error
 	logged bool // it is in the log already
+	code   int  // the exit code, if not exitFailure
 }
 
 func main() {
@@ -42,7 +44,7 @@ func execute() int {
 	if !failed.logged {
 		fmt.Fprintln(os.Stderr, "actorview:", message)
 	}
-	return exitFailure
+	return cmp.Or(failed.code, exitFailure)
 }
 
 func newRootCommand() *cobra.Command {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/require"
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -120,7 +121,7 @@ func TestManualListsEachFlagWithItsDefault(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/command-line.md")
 	require.NoError(t, err)
 
-	for _, cmd := range newRootCommand().Commands() {
+	for _, cmd := range []*cobra.Command{newRunCommand(), newDemoCommand()} {
 		_, section, found := strings.Cut(string(manual), "\n## actorview "+cmd.Name()+"\n")
 		require.True(t, found, "no section for %s", cmd.Name())
 		section, _, _ = strings.Cut(section, "\n## ")

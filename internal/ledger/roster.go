@@ -12,6 +12,11 @@ import (
 )
 
 const (
+	// BeatEvery is how often a tenure is renewed and stores its position.
+	BeatEvery = time.Second
+	// Lease is how long after its last beat a process counts as dead.
+	Lease = 5 * time.Second
+
 	// An ended tenure's record stays for its claims, until others have made
 	// claims for this long after it, or this many more have ended.
 	endedKeptFor = time.Minute
