@@ -119,30 +119,29 @@ func (r *registry) planFor(definition view.Definition) (*planner.Plan, error) {
 // reload replaces all views.
 func (r *registry) reload(docs []bson.Raw) {
 	gone := maps.Clone(r.entries)
-	// Of two views with one target, the one that has rows there came first.
-	var latecomers []bson.Raw
 	for _, doc := range docs {
 		delete(gone, view.IDOf(doc.Lookup("_id")))
-		if status := r.options.Layout.ParseStatus(doc); status.State == view.StateOK {
-			r.put(doc)
-		} else {
-			latecomers = append(latecomers, doc)
-		}
-	}
-	slices.SortStableFunc(latecomers, func(a, b bson.Raw) int { return r.lacksRows(a) - r.lacksRows(b) })
-	for _, doc := range latecomers {
 		r.put(doc)
 	}
 	for id := range gone {
 		r.remove(id)
 	}
+	for _, entries := range r.partitions {
+		slices.SortStableFunc(entries, func(a, b *entry) int { return a.lateness() - b.lateness() })
+	}
 }
 
-func (r *registry) lacksRows(doc bson.Raw) int {
-	if r.options.Layout.ParseStatus(doc).Generation.IsZero() {
+// lateness tells from the stored status which of two views came to a target first.
+func (e *entry) lateness() int {
+	switch {
+	case e.planned.Plan != nil && e.status.Definition == e.planned.Hash(): // It has written there as it is.
+		return 0
+	case e.status.State == view.StateOK:
 		return 1
+	case !e.status.Generation.IsZero():
+		return 2
 	}
-	return 0
+	return 3
 }
 
 func (r *registry) put(doc bson.Raw) {

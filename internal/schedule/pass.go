@@ -107,8 +107,8 @@ func (p *Partition) wantsPass(s *state, alone bool, now time.Time, orders *Order
 			s.urge()
 		}
 	}
-	if p.draining {
-		s.debts = nil // No more events will come. The next start sees those of the upstream's commit.
+	if p.draining && len(s.debts) > 0 {
+		s.stranded, s.debts = true, nil // No more events will come. The next start sees those of the upstream's commit.
 	}
 	if len(s.debts) > 0 && s.debts[0].committedAt.After(p.frontier) {
 		orders.WantFrontier = value.Later(orders.WantFrontier, s.debts[0].committedAt)

@@ -36,6 +36,8 @@ type state struct {
 	debouncer debouncer
 	// debts are upstream commits whose events the view has yet to take in, oldest first.
 	debts []debt
+	// stranded means that a drain has dropped debts, so no wait for the view can end well.
+	stranded bool
 
 	// heldUntil is when the values that the writer holds back fall due, or zero. They
 	// come from writes after heldSince. flush has the next run write them.

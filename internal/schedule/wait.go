@@ -73,7 +73,7 @@ func (p *Partition) answerWaiters() {
 			w.answer(Answer{Err: view.ErrNotFound})
 			return true
 		}
-		if !s.includes(w.at, map[*state]bool{}) {
+		if !s.includes(w.at, map[*state]bool{}) || slices.ContainsFunc(p.ancestry(w.id), func(a *state) bool { return a.stranded }) {
 			return false
 		}
 		answer := Answer{Err: s.failure}

@@ -88,7 +88,7 @@ func (b *bench) startBinary(path string) engine {
 	check(process.Start())
 	// It has started once it follows the stream, which it does after it has taken the views over.
 	b.await(func() bool {
-		return must(b.db.Collection(layout.EngineCollection()).CountDocuments(b.ctx, raw.D("pid", process.Process.Pid))) > 0
+		return must(b.db.Collection(layout.EngineCollection()).CountDocuments(b.ctx, raw.D("tenures.pid", process.Process.Pid))) > 0
 	})
 	return engine{
 		stop: func() {
