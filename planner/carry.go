@@ -27,7 +27,8 @@ func carryOrder(segment *Segment, stages []bson.Raw, term bson.D, rank int) erro
 		return err
 	}
 	visible := hideCarry(raw.Value(term))
-	segment.Stages = append(c.stages, raw.Doc("$replaceWith", withField(visible, TermOrder, "$"+Carry)))
+	c.emit("$replaceWith", withField(visible, TermOrder, "$"+Carry))
+	segment.Stages = c.stages
 	segment.Order = &Order{Rank: rank, Sort: c.sort, Pushdown: c.pushdown()}
 	return nil
 }

@@ -20,10 +20,9 @@ func TestSortKeysThroughArrays(t *testing.T) {
 	} {
 		pipelines = append(pipelines,
 			fmt.Sprintf(`[{"$sort": {%s, "_id": 1}}, {"$group": {"_id": null, "ids": {"$push": "$_id"}}}]`, by),
-			fmt.Sprintf(`[{"$group": {"_id": null, "ids": {"$topN": {"n": 99, "sortBy": {%s, "_id": 1}, "output": "$_id"}}}}]`, by),
 			fmt.Sprintf(`[{"$sort": {%s, "_id": 1}}, {"$skip": 3}, {"$limit": 9}]`, by))
 	}
-	b := newBench(t, pipelines...)
+	b := newBench(t, append(pipelines, topBy(`"v": 1`), topBy(`"v": -1`))...)
 	values := []string{
 		`null`, `[]`, `[[]]`, `[null]`, `3`, `[1, 5]`, `[[0], 4]`, `"s"`, `["s", 2]`, `{"$minKey": 1}`, `{}`, `[{}]`, `{"x": 2}`, `{"x": []}`,
 		`{"x": [1, 7]}`, `[{"x": []}]`, `[{"x": 1, "y": 1}, {"x": 1, "y": 9}, {"x": 5, "y": 0}]`, `[{"x": 1, "y": 5}]`, `[{"x": 5, "y": 3}, 4]`,
@@ -39,6 +38,20 @@ func TestSortKeysThroughArrays(t *testing.T) {
 		b.put("a", fmt.Sprintf(`{"_id": %d, "v": %s}`, -1-i, v))
 	}
 	b.follows()
+}
+
+func topBy(sort string) string {
+	return fmt.Sprintf(`[{"$group": {"_id": null, "ids": {"$topN": {"n": 99, "sortBy": {%s, "_id": 1}, "output": "$_id"}}}}]`, sort)
+}
+
+func TestSortByOfAnAccumulatorThroughAnArrayIsLeftToTheServer(t *testing.T) {
+	b := newBench(t, topBy(`"v.x": 1`))
+	b.put("a", `{"_id": 1}`, `{"_id": 2, "v": {"x": [2, 7]}}`)
+	b.build(actors.Config{})
+	require.Equal(t, view.ModeIncremental, b.Status("v0").Mode)
+	b.put("a", `{"_id": 3, "v": [{}]}`, `{"_id": 4, "v": [{"x": []}]}`)
+	b.RequireExact()
+	require.Equal(t, view.ModeFull, b.Status("v0").Mode)
 }
 
 func TestSortByParallelArraysIsErrored(t *testing.T) {

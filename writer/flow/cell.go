@@ -46,8 +46,8 @@ func newCell(plan *planner.Group) *cell {
 
 // size estimates the heap that the cell holds, with its entry in the map.
 func (c *cell) size(key string) int64 {
-	const overhead, perAccumulator = 96, 16
-	bytes := overhead + len(key) + c.keys.Size()
+	const ownFields, mapEntry, perAccumulator = 96, 48, 16
+	bytes := ownFields + mapEntry + len(key) + c.keys.Size()
 	for _, a := range c.accumulators {
 		bytes += perAccumulator + a.Size()
 	}
@@ -106,11 +106,10 @@ func (g *group) eachInput(t term, visit func(output int, input fold.Term) error)
 		output := &g.plan.Outputs[i]
 		input := fold.Term{Value: t.doc.Lookup(output.Argument), Order: g.order}
 		if output.SortBy != nil {
-			own, err := appendSortKey(nil, output.SortBy, t.doc.Lookup(output.SortArgument))
-			if err != nil {
+			if input.Order, err = sortByKey(output.SortBy, t.doc.Lookup(output.SortArgument)); err != nil {
 				return err
 			}
-			input.Order = append(own, g.order...)
+			input.Order = append(input.Order, g.order...)
 		}
 		if err := visit(i, input); err != nil {
 			return err

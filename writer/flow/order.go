@@ -14,7 +14,10 @@ import (
 	"github.com/actorview/actorview/planner"
 )
 
-var errParallelArrays = errors.New("cannot sort with keys that are parallel arrays")
+var (
+	errParallelArrays     = errors.New("cannot sort with keys that are parallel arrays")
+	errSortByThroughArray = errors.New("a path of an accumulator's sortBy leads through an array")
+)
 
 // appendOrder encodes a term's place in its group's input. position is that of its segment.
 func appendOrder(dst []byte, order *planner.Order, position int, term bson.Raw) ([]byte, error) {
@@ -29,6 +32,17 @@ func appendOrder(dst []byte, order *planner.Order, position int, term bson.Raw) 
 	dst = value.AppendKey(dst, carry.Lookup(planner.CarryUnwound))
 	// Ties fall by the whole term, so that all accumulators pick the same document.
 	return binary.BigEndian.AppendUint64(dst, xxhash.Sum64(term)), nil
+}
+
+// sortByKey is appendSortKey for $top and its kin. It refuses a path that goes
+// on inside an array, since versions of the server differ in what that means.
+func sortByKey(sort []planner.SortField, doc bson.RawValue) ([]byte, error) {
+	for _, field := range sort {
+		if c := (sortCursor{at: doc, rest: field.Path}); c.descend() && len(c.rest) > 0 {
+			return nil, errSortByThroughArray
+		}
+	}
+	return appendSortKey(nil, sort, doc)
 }
 
 // sortCursor is how far one field of a sort has been followed into a document.
