@@ -191,7 +191,7 @@ func (e *Engine) Stop(ctx context.Context) error {
 func (e *Engine) StopIntake() { e.stopIntake() }
 
 // Drain stops the intake, and waits until the changes that were read are
-// committed or ctx ends.
+// committed, another engine has taken them over, or ctx ends.
 func (e *Engine) Drain(ctx context.Context) error {
 	e.StopIntake()
 	t := e.current()

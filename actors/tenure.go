@@ -1,7 +1,9 @@
 package actors
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -202,8 +204,11 @@ func (t *tenure) drain(ctx context.Context) error {
 	// With no more events, a view cannot follow its upstream's commit. The position must not pass for its own.
 	t.share.seal(t.progress, t.share.members())
 	t.send(t.router, &drain{})
-	ctx, cancel := context.WithCancel(ctx)
+	draining, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(t.ctx, cancel)()
-	return t.progress.awaitIdle(ctx)
+	if t.progress.awaitIdle(draining) == nil || errors.Is(context.Cause(t.ctx), ledger.ErrNotOwner) {
+		return nil // After an eviction, what was pending is another engine's.
+	}
+	return cmp.Or(ctx.Err(), context.Cause(t.ctx))
 }

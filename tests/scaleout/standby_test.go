@@ -86,6 +86,25 @@ func TestTakeoverFromAProcessFrozenInItsTransaction(t *testing.T) {
 	}
 }
 
+func TestEvictionWhileDrainingIsNoFailure(t *testing.T) {
+	t.Parallel()
+	s := dedicatedSite(t)
+	s.defineTotals(1)
+	p := s.run("first")
+	s.rest()
+	s.stall("first", `"commitTransaction"`, rig.Patience, func() { s.order("p0") })
+	p.Signal(syscall.SIGTERM)
+	p.AwaitMessage("draining")
+	s.until("it is evicted", func() bool {
+		for _, tenure := range s.roster().Live() {
+			require.NoError(t, s.ledger.Evict(s.Context(), tenure))
+		}
+		return len(s.roster().Live()) == 0
+	})
+	require.Zero(t, p.Wait())
+	require.Equal(t, "stopped", p.AwaitMessage("stopped").Message())
+}
+
 func TestWaitOnAStandby(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
