@@ -60,6 +60,12 @@ func (d *diff) loadStored(ctx context.Context, w *Writer) error {
 // each visits the writes. A row that is already stored keeps its slot, whatever
 // the order of the result, so an unchanged result needs none.
 func (d *diff) each(results *spool.Spool, unique bool, visit func(server.Write) error) error {
+	if unique && len(d.entries) == 0 && d.shelf.customID == nil { // No key can come twice, so none need be remembered.
+		return results.Each(func(doc bson.Raw) error {
+			r := d.shelf.parse(doc)
+			return visit(d.shelf.insert(d.shelf.row(d.shelf.key(r.id, slot{}), r)))
+		})
+	}
 	if !unique && len(d.entries) > 0 {
 		if err := results.Each(d.reserve); err != nil {
 			return err
