@@ -1,0 +1,184 @@
+package live
+
+import (
+	"cmp"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/actorview/actorview/internal/value"
+	"github.com/actorview/actorview/view"
+)
+
+// partitionKey is the same for partitions that the server takes as equal.
+type partitionKey string
+
+func keyOfPartition(v bson.RawValue) partitionKey { return partitionKey(value.Key(v)) }
+
+func keyOf(p view.Partition) partitionKey { return keyOfPartition(p.Value()) }
+
+// shelf says where the current rows of a view are. The zero generation has none.
+type shelf struct {
+	view       view.ID
+	target     string
+	partition  view.Partition
+	generation bson.ObjectID
+}
+
+// viewState is what subscriptions need to know of a view. It is the zero value
+// for one that does not exist.
+type viewState struct {
+	shelf
+	state    view.State
+	seq      int64
+	template bool
+}
+
+func (v viewState) exists() bool { return v.state != "" }
+
+// isPlaced is false for a template, and for a view with no valid partition or target.
+func (v viewState) isPlaced() bool { return v.target != "" }
+
+func parseViewState(layout view.Layout, doc bson.Raw) viewState {
+	d, _ := layout.ParseDefinition(doc) // A malformed view keeps its last good rows.
+	v := viewState{shelf: shelf{view: d.ID}, template: d.Template}
+	if !d.Template {
+		v.target, v.partition = d.Target, d.Partition
+	}
+	return v.with(layout.ParseStatus(doc))
+}
+
+func (v viewState) with(status view.Status) viewState {
+	v.state, v.seq = cmp.Or(status.State, StatePending), status.Seq
+	if v.isPlaced() {
+		v.generation = status.Generation
+	}
+	return v
+}
+
+// scopeKey names a scope: that of one view, for subscribers in Go, or that of a
+// partition, for the clients of subscribables.
+type scopeKey struct {
+	view      view.ID
+	partition partitionKey
+	// global adds the views with no partition.
+	global bool
+}
+
+func (k scopeKey) isView() bool { return k.partition == "" }
+
+type set[T comparable] map[T]struct{}
+
+// multimap has no empty set.
+type multimap[K, V comparable] map[K]set[V]
+
+func (m multimap[K, V]) add(key K, v V) {
+	if m[key] == nil {
+		m[key] = set[V]{}
+	}
+	m[key][v] = struct{}{}
+}
+
+func (m multimap[K, V]) remove(key K, v V) {
+	if delete(m[key], v); len(m[key]) == 0 {
+		delete(m, key)
+	}
+}
+
+// directory knows every view as of the follower's frontier, and which scopes it concerns.
+type directory struct {
+	views       map[view.ID]viewState
+	byPartition multimap[partitionKey, view.ID]
+	scopes      map[scopeKey]*scope
+	// audience lists the scopes that want the rows of a partition.
+	audience multimap[partitionKey, *scope]
+}
+
+func newDirectory() directory {
+	return directory{
+		views: map[view.ID]viewState{}, byPartition: multimap[partitionKey, view.ID]{},
+		scopes: map[scopeKey]*scope{}, audience: multimap[partitionKey, *scope]{},
+	}
+}
+
+// put records a view's new state, which is the zero value if it was deleted.
+func (d *directory) put(id view.ID, now viewState) {
+	before := d.views[id]
+	if d.views[id] = now; !now.exists() {
+		delete(d.views, id)
+	}
+	if before.isPlaced() == now.isPlaced() && before.partition == now.partition {
+		return
+	}
+	own := d.scopes[scopeKey{view: id}]
+	if before.isPlaced() {
+		d.byPartition.remove(keyOf(before.partition), id)
+		d.audience.remove(keyOf(before.partition), own)
+	}
+	if now.isPlaced() {
+		if d.byPartition.add(keyOf(now.partition), id); own != nil {
+			d.audience.add(keyOf(now.partition), own)
+		}
+	}
+}
+
+// partitionsOf lists the partitions whose rows a scope wants.
+func (d *directory) partitionsOf(key scopeKey) []partitionKey {
+	switch v := d.views[key.view]; {
+	case key.global:
+		return slices.Compact([]partitionKey{key.partition, keyOf(view.NoPartition)})
+	case !key.isView():
+		return []partitionKey{key.partition}
+	case v.isPlaced():
+		return []partitionKey{keyOf(v.partition)}
+	}
+	return nil
+}
+
+// viewsOf returns all the views that concern a scope.
+func (d *directory) viewsOf(key scopeKey) map[view.ID]viewState {
+	if key.isView() {
+		return map[view.ID]viewState{key.view: d.views[key.view]}
+	}
+	views := map[view.ID]viewState{}
+	for _, partition := range d.partitionsOf(key) {
+		for id := range d.byPartition[partition] {
+			views[id] = d.views[id]
+		}
+	}
+	return views
+}
+
+// watchers visits the scopes that a view concerns while it is in that state.
+func (d *directory) watchers(v viewState, visit func(*scope)) {
+	if own := d.scopes[scopeKey{view: v.view}]; own != nil && v.exists() {
+		visit(own)
+	}
+	if !v.isPlaced() {
+		return
+	}
+	for s := range d.audience[keyOf(v.partition)] {
+		if !s.key.isView() {
+			visit(s)
+		}
+	}
+}
+
+func (d *directory) add(s *scope) {
+	d.scopes[s.key] = s
+	for _, partition := range d.partitionsOf(s.key) {
+		d.audience.add(partition, s)
+	}
+}
+
+// release counts a subscription out of its scope. The last one ends the scope.
+func (d *directory) release(s *scope) {
+	if s.admitted--; s.admitted > 0 {
+		return
+	}
+	s.stop()
+	delete(d.scopes, s.key)
+	for _, partition := range d.partitionsOf(s.key) {
+		d.audience.remove(partition, s)
+	}
+}
