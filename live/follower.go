@@ -25,6 +25,8 @@ const (
 	idleWait = 50 * time.Millisecond
 	// readTimeout bounds a read whose connection has died.
 	readTimeout = time.Minute
+	// prodEvery is the longest that an idle shard holds events back.
+	prodEvery = 500 * time.Millisecond
 	// startAttempts is how often Start tries past errors that pass by themselves.
 	startAttempts = 5
 )
@@ -52,7 +54,8 @@ type follower struct {
 	// answered is when the last ones were. More tend to follow.
 	answered time.Time
 	// marked is the time that the last marker closes, on a sharded cluster.
-	marked bson.Timestamp
+	marked  bson.Timestamp
+	prodded time.Time
 }
 
 func newBackOff() *backoff.ExponentialBackOff {
@@ -67,7 +70,7 @@ func startFollower(ctx context.Context, h *Hub) (*follower, error) {
 	case err != nil:
 		return nil, err
 	case hello.WireVersion < server.Wire60 || hello.ReplicaSet == "" && !hello.Sharded():
-		return nil, errors.New("the server must be a replica set or a sharded cluster of MongoDB 6.0 or later")
+		return nil, errors.New("the server must be a replica set (one node is enough) or a sharded cluster, of MongoDB 6.0 or later")
 	}
 	f := &follower{hub: h, db: h.config.Database, layout: h.config.Layout, sharded: hello.Sharded(), used: set[string]{}}
 	return backoff.Retry(ctx, func() (*follower, error) {
@@ -154,7 +157,8 @@ func (f *follower) reload(ctx context.Context) error {
 func (f *follower) now(ctx context.Context) (bson.Timestamp, error) {
 	if f.sharded {
 		marked, err := ledger.New(f.db.Collection(f.layout.EngineCollection())).Mark(ctx)
-		return value.Before(marked), err // The marker's own event closes this time.
+		f.marked = value.Before(marked) // The marker's own event closes this time.
+		return f.marked, err
 	}
 	var reply struct {
 		Cursor struct {
@@ -201,7 +205,7 @@ func (f *follower) advance(ctx context.Context) error {
 		f.waiting, f.due, f.answered = nil, bson.Timestamp{}, time.Now()
 		f.widen(ctx)
 	}
-	return f.closeHeldTime(ctx, batch)
+	return f.prodShards(ctx, batch.Through)
 }
 
 func (f *follower) takeRequests(ctx context.Context) error {
@@ -218,15 +222,23 @@ func (f *follower) takeRequests(ctx context.Context) error {
 	return err
 }
 
-// closeHeldTime writes a marker if a strict stream holds events back for want of a later one.
-func (f *follower) closeHeldTime(ctx context.Context, batch changes.Batch) (err error) {
-	if !f.sharded || f.stream == nil || f.marked.After(batch.Through) {
+// prodShards keeps a stream through mongos moving. Events that are held for want
+// of a later one get a marker, and idle shards are made to tell how far they are.
+func (f *follower) prodShards(ctx context.Context, through bson.Timestamp) (err error) {
+	if !f.sharded || f.stream == nil {
 		return nil
 	}
-	if slices.ContainsFunc(f.stream.Held(), func(e changes.Event) bool { return parseEvent(e).collection != f.layout.EngineCollection() }) {
-		f.marked, err = f.now(ctx)
+	isNews := func(e changes.Event) bool { return parseEvent(e).collection != f.layout.EngineCollection() }
+	if !f.marked.After(through) && slices.ContainsFunc(f.stream.Held(), isNews) {
+		if _, err = f.now(ctx); err != nil {
+			return err
+		}
 	}
-	return err
+	if !f.marked.After(through) && time.Since(f.prodded) < prodEvery {
+		return nil
+	}
+	f.prodded = time.Now()
+	return changes.WakeShards(ctx, f.db)
 }
 
 // needed returns the collections that the subscriptions depend on.

@@ -3,6 +3,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,8 @@ type Options struct {
 	Out      io.Writer
 	// Color allows ANSI escapes in Out.
 	Color bool
+	// PageAddress is where the live page is served; DefaultPageAddress if empty.
+	PageAddress string
 }
 
 type demo struct {
@@ -47,7 +50,12 @@ func Run(ctx context.Context, db *mongo.Database, opts Options) (err error) {
 	if err := d.fill(whole); err != nil || ctx.Err() != nil {
 		return errors.Join(err, ctx.Err())
 	}
-	d.screen.introduce(d.shops)
+	url, stopPage, err := d.servePage(whole, cmp.Or(opts.PageAddress, DefaultPageAddress))
+	if err != nil {
+		return err
+	}
+	defer stopPage()
+	d.screen.introduce(d.shops, url)
 
 	began := time.Now()
 	engine, err := actors.Start(whole, actors.Config{Database: db})

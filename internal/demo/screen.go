@@ -39,12 +39,13 @@ func (s screen) styled(look style, text string) string {
 	return "\x1b[" + string(look) + "m" + text + "\x1b[0m"
 }
 
-func (s screen) introduce(shops []*shop) {
+func (s screen) introduce(shops []*shop, pageURL string) {
 	s.printf("\n%d shops share one collection, with %s orders each. Every shop has these views:\n\n",
 		len(shops), humanize.Comma(pastOrders))
 	for _, r := range reports {
 		s.printf("  %-6s → %s  %s\n", r.source, s.styled(bold, fmt.Sprintf("%-6s", r.name)), r.summary)
 	}
+	s.printf("\nA page follows them live at %s (see --duration).\n", s.styled(bold, pageURL))
 }
 
 func (s screen) built(views int, took time.Duration) {
