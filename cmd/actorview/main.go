@@ -55,6 +55,7 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(newRunCommand(), newDemoCommand())
+	root.AddCommand(operatorCommands()...)
 	return root
 }
 

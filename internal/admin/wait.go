@@ -1,0 +1,88 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/actorview/actorview/internal/ledger"
+	"github.com/actorview/actorview/view"
+)
+
+const pollEvery = 100 * time.Millisecond
+
+// ErrNoEngine ends a wait that nothing would end.
+var ErrNoEngine = errors.New("no engine is running")
+
+// Wait returns once the engine has acted on all that was done to these views
+// before the call, with the views as they then are. A view can end up errored.
+// progress is told how many are done, instances included.
+func (a *Admin) Wait(ctx context.Context, ids []view.ID, progress func(done, total int)) (*Survey, []*View, error) {
+	var mark bson.Timestamp
+	lastSeen, passed := time.Now(), 0
+	for {
+		started := time.Now()
+		s, err := a.Survey(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		var views []*View
+		for _, id := range ids {
+			if v := s.View(id); v != nil {
+				views = append(views, v)
+			}
+		}
+		all := withInstances(views)
+		waiting := slices.DeleteFunc(slices.Clone(all), (*View).showsDone)
+		if !mark.IsZero() && !s.roster.Position().Before(mark) {
+			passed, mark = passed+1, bson.Timestamp{}
+		}
+		if len(waiting) == 0 || passed >= marksNeeded(all) {
+			progress(len(all), len(all))
+			return s, views, nil
+		}
+		if progress(len(all)-len(waiting), len(all)); s.Engine.Running {
+			lastSeen = started
+		} else if time.Since(lastSeen) > ledger.Lease { // One that was just starting would have joined.
+			return nil, nil, ErrNoEngine
+		}
+		if mark.IsZero() {
+			if mark, err = a.ledger.Mark(ctx); err != nil {
+				return nil, nil, err
+			}
+		}
+		if err := sleep(ctx, max(pollEvery, time.Since(started))); err != nil {
+			return nil, nil, err
+		}
+	}
+}
+
+// showsDone reports whether the status alone proves that the view is as defined.
+// That is quicker than the engine's position, which any other view can hold back.
+func (v *View) showsDone() bool {
+	status := v.Status
+	if v.Paused {
+		return status.Paused
+	}
+	behind := func(upstream *View) bool {
+		return !upstream.showsDone() || !v.Template && (!v.Follower || status.AsOf.Before(upstream.Status.AsOf))
+	}
+	return status.State == view.StateOK && !status.Paused && status.Mode != "" && status.Lease == nil && v.isBuilt() &&
+		!slices.ContainsFunc(v.Reads, behind)
+}
+
+// marksNeeded is how many marks in a row the engine's position must pass. What
+// a template or another partition commits comes back as a change of its own.
+func marksNeeded(views []*View) int {
+	marks := 1
+	if slices.ContainsFunc(views, func(v *View) bool { return v.Template }) {
+		marks++
+	}
+	if slices.ContainsFunc(views, func(v *View) bool { return !v.Template && v.Partition.IsNone() && len(v.Reads) > 0 }) {
+		marks++
+	}
+	return marks
+}
