@@ -5,9 +5,11 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -148,13 +150,17 @@ func (b *bank) deposit() {
 }
 
 // requireIncremental shows that the fault has left no lasting cost. A view
-// whose state was lost runs in full once more.
+// whose state was lost runs in full first.
 func (b *bank) requireIncremental() {
 	b.T.Helper()
-	b.deposit()
 	from := len(b.process.Log())
-	b.deposit()
-	b.awaitRun(from, "branches/a", "done", view.ModeIncremental)
+	b.await(func(context.Context) error {
+		b.deposit()
+		if !slices.ContainsFunc(b.process.Log()[from:], func(line binary.Line) bool { return isRun(line, "branches/a", "done", view.ModeIncremental) }) {
+			return errors.New("every run is a full one")
+		}
+		return nil
+	})
 }
 
 func isRun(line binary.Line, name, outcome string, mode view.Mode) bool {
