@@ -106,14 +106,13 @@ func (b *bank) run(flags ...string) {
 // await returns once check passes.
 func (b *bank) await(check func(ctx context.Context) error) {
 	b.T.Helper()
-	ctx := b.Context()
-	for err := check(ctx); err != nil; {
-		time.Sleep(poll)
-		next := check(ctx)
-		if ctx.Err() != nil {
+	// Each check has its own time limit, so that the last error is the cause and no timeout.
+	deadline := time.Now().Add(rig.Patience)
+	for err := check(b.Context()); err != nil; err = check(b.Context()) {
+		if time.Now().After(deadline) {
 			require.NoError(b.T, err)
 		}
-		err = next
+		time.Sleep(poll)
 	}
 }
 
