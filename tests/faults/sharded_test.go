@@ -46,6 +46,7 @@ func updateAccount(filter, update string) string {
 // One shard or the other is idle in most of these. With their periodic no-ops
 // turned off, no event would ever arrive if the engine did not wake them.
 func TestShardedCluster(t *testing.T) {
+	t.Parallel()
 	cluster := mongotest.Sharded(t, mongod.Options{Auth: true, Parameters: map[string]string{"writePeriodicNoops": "false"}})
 	uri := asRoot(t, cluster.URI())
 	open := func(t *testing.T, prepare func(*bank)) *bank {
