@@ -54,6 +54,7 @@ type Router struct {
 
 	// stream is nil while none is open.
 	stream *stream
+	pacer  pacer
 	// frontier is that of the last batch. It is zero when the router must start afresh.
 	frontier bson.Timestamp
 	// silences counts the streams since the last batch that ended with errSilent.
@@ -169,10 +170,12 @@ func (r *Router) follow(ctx context.Context) (*Batch, error) {
 			return nil, err
 		}
 	}
+	r.pacer.rest(ctx)
 	events, frontier, err := r.stream.next(ctx)
 	if err != nil {
 		return nil, err
 	}
+	defer r.pacer.note(len(events))
 	// Nothing that matters happened since the last frontier, so the views were
 	// still right just before the first event. That time is within the server's
 	// history however long they were idle.

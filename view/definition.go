@@ -106,7 +106,7 @@ func (d *Definition) readPlace(l Layout) error {
 	if err := CheckCollectionName(target); err != nil {
 		return fmt.Errorf("targetCollection: %w", err)
 	}
-	if target == l.ViewsCollection || target == l.EngineCollection() {
+	if target == l.ViewsCollection || target == l.EngineCollection() || target == SubscribablesCollection {
 		return fmt.Errorf("targetCollection %q belongs to the engine; choose another", target)
 	}
 	d.Target = target

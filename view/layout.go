@@ -9,6 +9,9 @@ import (
 	"strings"
 )
 
+// SubscribablesCollection holds the definitions of live subscriptions.
+const SubscribablesCollection = "_subscribables"
+
 // Layout names the places where views are stored. An empty field has its default.
 type Layout struct {
 	// ViewsCollection holds the definitions. Default "_aggregations".

@@ -38,13 +38,13 @@ func (r *run) incremental(ctx context.Context) error {
 	case whole:
 		writes, err = r.writesFor(ctx, s, false, &results)
 	}
+	if err == nil && len(writes) > 0 {
+		err = r.confirmSources(ctx, r.job.At)
+	}
 	if err == nil {
 		writes, err = r.holdBack(ctx, s, writes, whole)
 	}
 	if err != nil || len(writes) == 0 {
-		return err
-	}
-	if err := r.confirmSources(ctx, r.job.At); err != nil {
 		return err
 	}
 	return r.commitRows(ctx, s, writes, nil)
