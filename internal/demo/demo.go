@@ -32,6 +32,8 @@ type Options struct {
 	Color bool
 	// PageAddress is where the live page is served; DefaultPageAddress if empty.
 	PageAddress string
+	// Start, if set, stands in for actors.Start.
+	Start func(context.Context, actors.Config) (*actors.Engine, error)
 }
 
 type demo struct {
@@ -58,7 +60,10 @@ func Run(ctx context.Context, db *mongo.Database, opts Options) (err error) {
 	d.screen.introduce(d.shops, url)
 
 	began := time.Now()
-	engine, err := actors.Start(whole, actors.Config{Database: db})
+	if opts.Start == nil {
+		opts.Start = actors.Start
+	}
+	engine, err := opts.Start(whole, actors.Config{Database: db})
 	if err != nil {
 		return err
 	}
