@@ -13,6 +13,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/actorview/actorview/internal/admin"
+	"github.com/actorview/actorview/internal/raw"
 	"github.com/actorview/actorview/view"
 )
 
@@ -85,11 +86,8 @@ func extendedJSON(v bson.RawValue) json.RawMessage {
 	if len(v.Value) == 0 && (v.Type == 0 || v.Type == bson.TypeEmbeddedDocument) {
 		return nil
 	}
-	if text, ok := v.StringValueOK(); ok {
-		quoted, _ := json.Marshal(text) // A string always can be.
-		return quoted
-	}
-	return json.RawMessage(view.IDOf(v).String())
+	wrapped := view.IDOf(raw.Embed(raw.Doc("v", v))).String()
+	return json.RawMessage(wrapped[len(`{"v":`) : len(wrapped)-1])
 }
 
 // viewJSON names a view in the JSON of every command.

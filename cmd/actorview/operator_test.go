@@ -111,6 +111,27 @@ func TestBreakFindAndMendAViewInAnotherLayout(t *testing.T) {
 	d.run(exitFailure, "refresh ratio --wait --timeout 50ms", "...the engine is not done after 50ms...")
 }
 
+func TestLookingNeedsOnlyTheReadRole(t *testing.T) {
+	server := newGuardedServer(t)
+	t.Chdir(t.TempDir())
+	as := func(uri string) *desk { return &desk{t: t, env: []string{"ACTORVIEW_URI=" + uri, "ACTORVIEW_DB=shop"}} }
+	writer, reader, stranger := as(server.uri("readWrite")), as(server.uri("read")), as("mongodb://"+server.address)
+	writer.db = mongotest.Connect(t, server.uri("readWrite")).Database("shop")
+	writer.startEngine()
+	writer.insert("parts", `{"_id": 1, "_part": "a", "n": 2}`)
+	writer.write("v.js", strings.Replace(ratios, "tenant", "_part", 1))
+	writer.run(0, "apply v.js --wait")
+	writer.run(0, "doctor", "privileges ok ...", "oplog unknown ...", "pre-images advice ...")
+	writer.run(exitAttention, "doctor --fix pre-images", "pre-images problem ...fixing it failed...")
+
+	for _, command := range []string{"status", "read ratio", "explain ratio", "verify"} {
+		reader.run(0, command)
+	}
+	reader.run(exitFailure, "pause ratio", "...grant it the readWrite role...")
+	reader.run(exitAttention, "doctor", "privileges problem read lacks createCollection, createIndex, insert, remove, update on shop", "-> ...grantRolesToUser...")
+	stranger.run(exitAttention, "doctor", "privileges problem the server needs a login")
+}
+
 func TestDoctorOnAStandaloneServer(t *testing.T) {
 	server := mongotest.Dedicated(t, mongod.Options{Standalone: true})
 	output := start(t, nil, "doctor", "--uri", "mongodb://"+server.Address()+"/shop").wait(exitAttention)

@@ -63,9 +63,9 @@ func TestApplyRefuses(t *testing.T) {
 		require.ErrorAs(t, err, &RefusedError{}, text)
 		require.ErrorContains(t, err, want)
 	}
-	p, err := f.propose(`{_id: "v", _part: "a", collections: ["order"], targetCollection: "mine", pipeline: []}`)
+	p, err := f.propose(`{_id: "v", _part: "a ", collections: ["order"], targetCollection: "mine", pipeline: []}`)
 	require.NoError(t, err, "another partition's documents are in no one's way")
-	require.Equal(t, []string{`v.js:1: v: the source "order" does not exist yet; did you mean "orders"?`}, p.Warnings)
+	require.Equal(t, []string{`v.js:1: v: the source "order" does not exist yet; did you mean "orders"?`, `v.js:1: v: the spaces around "a " are part of the name`}, p.Warnings)
 }
 
 func TestTemplatesStandForTheirInstances(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -196,6 +197,11 @@ func (p *Proposal) warn(c Change, collections []string) {
 	for _, source := range c.View.Collections {
 		if _, exists := slices.BinarySearch(collections, source); !exists {
 			p.Warnings = append(p.Warnings, c.mistake(fmt.Errorf("the source %q does not exist yet%s", source, suggest.Hint(source, collections))).Error())
+		}
+	}
+	for _, name := range []string{c.View.Name, PartitionText(c.View.Partition), c.View.Target} {
+		if name != strings.TrimSpace(name) {
+			p.Warnings = append(p.Warnings, c.mistake(fmt.Errorf("the spaces around %q are part of the name", name)).Error())
 		}
 	}
 	if c.View.Paused && !c.Source.Has("paused") {

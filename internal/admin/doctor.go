@@ -253,7 +253,7 @@ func (a *Admin) missingIndexes(ctx context.Context, s *Survey) (findings []Findi
 	}
 	for _, index := range advice {
 		if !index.Exists {
-			f := finding(CheckIndexes, Improvable, fmt.Sprintf("%s lacks one %s", index.Collection, index.Reason), index.Call())
+			f := finding(CheckIndexes, Improvable, fmt.Sprintf("%s lacks an index %s", index.Collection, index.Reason), index.Call())
 			f.fix = func(ctx context.Context) error { return a.createIndex(ctx, index.Index) }
 			findings = append(findings, f)
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"time"
 
@@ -42,8 +43,9 @@ var conditions = []Condition{OK, Paused, Building, Pending, Late, Stopped, Cycle
 // NeedsAttention is false for a view that is as it was asked to be.
 func (c Condition) NeedsAttention() bool { return c != OK && c != Paused }
 
-func (c Condition) isWorse(other Condition) bool {
-	return slices.Index(conditions, c) > slices.Index(conditions, other)
+// Compare is positive if c is the worse.
+func (c Condition) Compare(other Condition) int {
+	return slices.Index(conditions, c) - slices.Index(conditions, other)
 }
 
 // Health is how a view is doing. A template's sums up its instances.
@@ -87,7 +89,7 @@ func (m *lagMeter) health(v *View, maxLag time.Duration) Health {
 	for _, instance := range v.Instances {
 		member := m.health(instance, maxLag)
 		h.Members, h.Lag = append(h.Members, member), max(h.Lag, member.Lag)
-		if counts[member.Condition]++; member.Condition.isWorse(worst.Condition) {
+		if counts[member.Condition]++; member.Condition.Compare(worst.Condition) > 0 {
 			worst = member
 		}
 	}
@@ -100,6 +102,9 @@ func (m *lagMeter) health(v *View, maxLag time.Duration) Health {
 	}
 	return h
 }
+
+// serverPreamble comes before the cause in the server's errors, and tells nothing.
+var serverPreamble = regexp.MustCompile(`(Plan)?Executor error during .*? :: caused by :: `)
 
 // condition leaves the engine and the lag aside.
 func (s *Survey) condition(v *View) (Condition, string) {
@@ -115,7 +120,7 @@ func (s *Survey) condition(v *View) (Condition, string) {
 	case status.Lease != nil && status.Lease.Until.After(s.Now):
 		return Building, "a new generation is being written"
 	case status.State == view.StateErrored:
-		return Errored, status.LastError
+		return Errored, serverPreamble.ReplaceAllString(status.LastError, "")
 	case status.State == "":
 		return Pending, "its first run has not ended"
 	case status.Paused || status.State == view.StateCycle:

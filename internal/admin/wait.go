@@ -54,7 +54,7 @@ func (a *Admin) Wait(ctx context.Context, ids []view.ID, progress func(done, tot
 				return nil, nil, err
 			}
 		}
-		if err := sleep(ctx, max(pollEvery, time.Since(started))); err != nil {
+		if err := sleep(ctx, max(pollEvery, 2*time.Since(started))); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -1,9 +1,7 @@
 package viewfile
 
 import (
-	"encoding/json"
 	"errors"
-	"io"
 	"math"
 	"regexp"
 	"strings"
@@ -81,21 +79,22 @@ func literals(text string, firstLine int) (node, error) {
 	return node{}, errorAt(0, "a ] has no [ before it")
 }
 
-// withCommas separates JSON values that follow one another, as mongoexport writes them.
+// withCommas separates documents that each begin a line, as mongoexport writes them.
+// Only a template string or a comment can hold the start of a line.
 func withCommas(text string) string {
 	var separated strings.Builder
-	decoder := json.NewDecoder(strings.NewReader(text))
-	for done := int64(0); ; done = decoder.InputOffset() {
-		if err := decoder.Decode(new(json.RawMessage)); errors.Is(err, io.EOF) {
-			return separated.String()
-		} else if err != nil {
-			if rest := text[done:]; done > 0 && strings.HasPrefix(strings.TrimSpace(rest), "{") {
-				return separated.String() + rest // So that the error is found in its own line.
-			}
-			return text
+	closed, inTemplate := false, false
+	for line := range strings.Lines(text) {
+		if closed && !inTemplate && line[0] == '{' {
+			separated.WriteByte(',')
 		}
-		separated.WriteString(text[done:decoder.InputOffset()] + ",")
+		separated.WriteString(line)
+		if code := strings.TrimSpace(line); code != "" && !strings.HasPrefix(code, "//") {
+			closed = strings.HasSuffix(code, "}")
+			inTemplate = inTemplate != (strings.Count(code, "`")%2 == 1)
+		}
 	}
+	return separated.String()
 }
 
 // parseScript takes the number of lines that the caller added at the end.

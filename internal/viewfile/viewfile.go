@@ -134,8 +134,16 @@ func decode(data []byte) (string, error) {
 			return "", errorAt(line, "the text is not UTF-8; save the file as UTF-8")
 		}
 	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), nil
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
+	if inner := strings.TrimSpace(text); strings.HasPrefix(inner, fence) && strings.HasSuffix(inner, "\n"+fence) {
+		start := strings.Index(text, fence)
+		return text[:start] + text[start+strings.IndexByte(inner, '\n'):strings.LastIndex(text, fence)], nil
+	}
+	return text, nil
 }
+
+// fence surrounds text that was copied from Markdown.
+const fence = "```"
 
 var scriptStart = regexp.MustCompile(`^\s*([{\[]|/[/*]|db\s*[.\[]|use\s*\(|module\.)`)
 

@@ -45,7 +45,8 @@ func TestEveryFormatGivesTheSameView(t *testing.T) {
 func TestManyViewsInOneFile(t *testing.T) {
 	for text, name := range map[string]string{
 		"{\"_id\": 1}\n{\"_id\": 2}\n": "v.jsonl", "{_id: 1},\n{_id: 2},": "v.js", "db.v.insertMany([{_id: 1}, {_id: 2}])": "v.js",
-		"---\n_id: 1\n---\n_id: 2\n---\n": "v.yaml", "- &first {_id: 1}\n- {<<: *first, _id: 2}": "v.yaml",
+		"```js\n{_id: 1}\n\n// the second\n{\n_id: 2\n}\n```": "v.js",
+		"---\n_id: 1\n---\n_id: 2\n---\n":                     "v.yaml", "- &first {_id: 1}\n- {<<: *first, _id: 2}": "v.yaml",
 	} {
 		requireDocuments(t, name, text, `{"_id": 1}`, `{"_id": 2}`)
 	}
@@ -71,6 +72,7 @@ func TestValuesHaveTheTypesOfMongosh(t *testing.T) {
 	for written, want := range map[string]string{
 		`24 * 60 * 60 * 1000`: `86400000`, `5n`: `{"$numberLong": "5"}`, `-Infinity`: `{"$numberDouble": "-Infinity"}`, "`a`": `"a"`,
 		`/^a(?=b)/mi`: `{"$regularExpression": {"pattern": "^a(?=b)", "options": "im"}}`, `"\ud83d\ude00;"`: `"😀;"`,
+		"`}\n{`":                  `"}\n{"`,
 		`Timestamp({t: 1, i: 2})`: `{"$timestamp": {"t": 1, "i": 2}}`,
 	} {
 		requireDocuments(t, "v.js", "{v: "+written+"}", `{"v": `+want+`}`)
@@ -114,6 +116,10 @@ func TestMistakesNameTheLineAndTheRemedy(t *testing.T) {
 		{"v.yaml", bomb, "the aliases stand for more than 16 MiB"},
 		{"v.yaml", "a: &a [*a]", "inside its own anchor"},
 		{"v.yaml", "a: 1\nb: 2024-01-31", `v.yaml:2: 2024-01-31 may be a date or text; write ISODate("2024-01-31")`},
+		{"v.yaml", "a:\n\u00a0\u00a0b: 1", "v.yaml:2: the line has a no-break space"},
+		{"v.yaml", "a:\u00a01\nb: 2", "v.yaml:1: the line has a no-break space"},
+		{"v.yaml", "a:\n  b:\u00a01", "v.yaml:2: the line has a no-break space"},
+		{"v.yaml", "```yaml\na: 0123\n```\n", "v.yaml:2: "},
 		{"v.yaml", "a: 0123", "may be octal"},
 		{"v.yaml", "a: {$sum:1}", "put a space after each colon"},
 		{"v.yaml", "a: !ObjectId abc", "the tag !ObjectId"},

@@ -23,7 +23,7 @@ func yamlValues(text string) (values []node, err error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return values, nil
 		} else if err != nil {
-			return nil, yamlSyntaxError(err)
+			return nil, yamlSyntaxError(err, text)
 		}
 		root := document.Content[0]
 		if root.ShortTag() == "!!null" {
@@ -42,13 +42,23 @@ func yamlValues(text string) (values []node, err error) {
 
 var yamlMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 
-func yamlSyntaxError(err error) error {
+func yamlSyntaxError(err error, text string) error {
 	parts := yamlMessage.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1]) // Zero if there is none.
 	if strings.Contains(parts[2], "exceeded max depth") {
 		return errTooDeep(line)
 	}
+	if at := strings.Index(text, ":"+noBreakSpace); at >= 0 {
+		return errNoBreakSpace(1 + strings.Count(text[:at], "\n"))
+	}
 	return errorAt(line, "%s: check the quotes, and the indentation, which takes spaces only", parts[2])
+}
+
+// noBreakSpace comes with text from a web page. To YAML it is a letter.
+const noBreakSpace = "\u00a0"
+
+func errNoBreakSpace(line int) error {
+	return errorAt(line, "the line has a no-break space, which YAML takes for a letter; type a plain space in its place")
 }
 
 // aliasMeter refuses aliases that stand for too much, before any is expanded.
@@ -123,6 +133,9 @@ func yamlMapping(n *yaml.Node, depth int) (node, error) {
 		if key.Kind != yaml.ScalarNode {
 			return node{}, errorAt(key.Line, "a key must be plain text")
 		}
+		if key.Style == 0 && strings.Contains(key.Value, noBreakSpace) {
+			return node{}, errNoBreakSpace(key.Line)
+		}
 		if n.Style&yaml.FlowStyle != 0 && key.Style == 0 && (strings.Contains(key.Value, ":") || strings.HasPrefix(key.Value, "//")) {
 			return node{}, errorAt(key.Line, "YAML takes all of %q for a key; put a space after each colon and start comments with #, "+
 				"or paste from mongosh under \"pipeline: |\"", key.Value)
@@ -182,6 +195,9 @@ func yamlScalar(n *yaml.Node) (node, error) {
 		}
 		return node{}, errorAt(n.Line, `%s may be a date or text; write ISODate("%[1]s") or "%[1]s"`, n.Value)
 	case "!!str":
+		if n.Style == 0 && (strings.HasPrefix(n.Value, noBreakSpace) || strings.Contains(n.Value, ":"+noBreakSpace)) {
+			return node{}, errNoBreakSpace(n.Line)
+		}
 		if call := constructorCall.FindStringSubmatch(n.Value); n.Style == 0 && call != nil && constructors[call[1]] != "" {
 			return scriptValue(n.Value, n.Line)
 		}
