@@ -104,7 +104,7 @@ func TestBreakFindAndMendAViewInAnotherLayout(t *testing.T) {
 	}
 
 	engine.Close()
-	d.run(exitNoEngine, "status", "Engine: STOPPED, ...", "ratio a stopped incremental 2 0s")
+	d.run(exitNoEngine, "status", "Engine: STOPPED, ...", "ratio a stopped incremental 2 ...")
 	d.run(exitRefused, "read ratoi", `actorview: no such view: "ratoi"; did you mean "ratio"?`)
 	d.run(exitRefused, "apply absent.yaml", "...no such file...")
 	d.run(exitUsage, "read ratio --filter total")

@@ -27,12 +27,14 @@ type Admin struct {
 	layout view.Layout
 	shared []string
 	ledger *ledger.Ledger
+	// searchFor is how long Health may read the change stream.
+	searchFor time.Duration
 }
 
 // New takes the layout and the shared sources with which the engine runs.
 func New(db *mongo.Database, layout view.Layout, shared []string) *Admin {
 	db, layout = server.Durable(db), layout.WithDefaults()
-	return &Admin{db: db, layout: layout, shared: shared, ledger: ledger.New(db.Collection(layout.EngineCollection()))}
+	return &Admin{db: db, layout: layout, shared: shared, ledger: ledger.New(db.Collection(layout.EngineCollection())), searchFor: maxSearch}
 }
 
 // RefusedError means that a request is wrong, and that nothing was changed.

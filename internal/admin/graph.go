@@ -43,6 +43,11 @@ func (v *View) Label() string {
 // isBuilt reports whether the rows came from the present definition.
 func (v *View) isBuilt() bool { return v.Plan != nil && v.Status.Definition == v.Hash() }
 
+// isInStep reports whether the view reads only others, and has taken in their last commits.
+func (v *View) isInStep() bool {
+	return v.Follower && !slices.ContainsFunc(v.Reads, func(upstream *View) bool { return v.Status.AsOf.Before(upstream.Status.AsOf) })
+}
+
 // Graph is all the views of a database.
 type Graph struct {
 	// Views are sorted by name and partition, so a template's instances follow it.

@@ -20,6 +20,7 @@ func TestOnlyAViewWithAChangeWaitingIsLate(t *testing.T) {
 	f.apply(each(totals + grand))
 	f.wait("totals", "grand")
 	require.NoError(t, engine.Stop(t.Context()))
+	f.searchFor = time.Minute
 	// A minute later, as if the engine still beat and one slow view held its position back.
 	conditions := func(running bool) map[string]Condition {
 		s, views := f.survey()

@@ -81,7 +81,7 @@ func (m *lagMeter) age(t bson.Timestamp) time.Duration {
 
 // search reads the stream from the oldest position. Whatever ends it early only makes the bounds looser.
 func (m *lagMeter) search(ctx context.Context, a *Admin, sources []string) {
-	ctx, cancel := context.WithTimeout(ctx, maxSearch)
+	ctx, cancel := context.WithTimeout(ctx, a.searchFor)
 	defer cancel()
 	update := func(field string) bson.D { return raw.D("$ifNull", bson.A{"$updateDescription." + field, bson.A{}}) }
 	updated := raw.D("$objectToArray", raw.D("$ifNull", bson.A{"$updateDescription.updatedFields", bson.D{}}))
@@ -124,7 +124,7 @@ func (m *lagMeter) lag(v *View) time.Duration {
 	if known || v.Template || !v.Runs() {
 		return lag
 	}
-	if through := m.through(v); m.age(through) > 0 {
+	if through := m.through(v); m.age(through) > 0 && !v.isInStep() {
 		lag = m.age(m.firstChange(v, through))
 	}
 	for _, upstream := range v.Reads {

@@ -67,11 +67,8 @@ func (v *View) showsDone() bool {
 	if v.Paused {
 		return status.Paused
 	}
-	behind := func(upstream *View) bool {
-		return !upstream.showsDone() || !v.Template && (!v.Follower || status.AsOf.Before(upstream.Status.AsOf))
-	}
 	return status.State == view.StateOK && !status.Paused && status.Mode != "" && status.Lease == nil && v.isBuilt() &&
-		!slices.ContainsFunc(v.Reads, behind)
+		(len(v.Reads) == 0 || v.Template || v.isInStep()) && !slices.ContainsFunc(v.Reads, func(upstream *View) bool { return !upstream.showsDone() })
 }
 
 // marksNeeded is how many marks in a row the engine's position must pass. What
