@@ -17,8 +17,6 @@ import (
 	"github.com/actorview/actorview/rangestore"
 )
 
-func TestMain(m *testing.M) { mongotest.Main(m) }
-
 func Example() {
 	db, drop := mongotest.ExampleDatabase()
 	defer drop()
