@@ -34,6 +34,7 @@ var works = []work{
 	{"chain", chain},
 	{"shapes", otherShapes},
 	{"churn", churn},
+	{"live", liveSubscriptions},
 }
 
 // bench is one work in progress, in a database of its own.
