@@ -66,7 +66,7 @@ func (c Config) Validate() error {
 		}
 	}
 	switch {
-	case c.TLS == nil && !(listen.isLoopback() && advertised.isLoopback()):
+	case c.TLS == nil && (!listen.isLoopback() || !advertised.isLoopback()):
 		return errors.New("cluster: without mutual TLS, remoting is for a loopback address only, such as 127.0.0.1; give a CA, a certificate and a key")
 	case advertised.isWildcard():
 		return errors.New("cluster: other members cannot dial a wildcard; give an address to advertise")

@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"net"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -30,4 +32,16 @@ func TestValidate(t *testing.T) {
 			require.ErrorContains(t, err, c.want, "%+v", c.config)
 		}
 	}
+}
+
+func TestPlaintextDialsOnlyLoopbackAddresses(t *testing.T) {
+	listener, err := net.Listen("tcp", DefaultListen)
+	require.NoError(t, err)
+	defer listener.Close()
+	conn, err := Config{}.dial(t.Context(), listener.Addr().String())
+	require.NoError(t, err)
+	require.NoError(t, conn.Close())
+
+	_, err = Config{}.dial(t.Context(), strings.Replace(listener.Addr().String(), "127.0.0.1", "localhost", 1))
+	require.ErrorContains(t, err, "not a loopback address")
 }
