@@ -25,6 +25,7 @@ const (
 type demoCommand struct {
 	uri      string
 	duration time.Duration
+	page     string
 }
 
 func newDemoCommand() *cobra.Command {
@@ -52,6 +53,7 @@ or conda. The demo ignores ACTORVIEW_URI: it writes only where --uri says.`,
 	flags.SortFlags = false
 	flags.StringVar(&d.uri, "uri", "", "`URI` of a replica set to use, in a new database that is dropped at the end")
 	flags.Var(durationValue(&d.duration, d.duration), "duration", "how long orders arrive")
+	flags.StringVar(&d.page, "live", demo.DefaultPageAddress, "`address` of the page that follows the views")
 	return cmd
 }
 
@@ -94,7 +96,7 @@ func (d *demoCommand) inNewDatabase(ctx context.Context, uri string) error {
 
 	db := conn.client.Database("actorview_demo_" + bson.NewObjectID().Hex())
 	fmt.Printf("Using the new database %s at %s.\n", db.Name(), conn.hosts())
-	err = demo.Run(ctx, db, demo.Options{Duration: d.duration, Out: os.Stdout, Color: takesColor(os.Stdout)})
+	err = demo.Run(ctx, db, demo.Options{Duration: d.duration, Out: os.Stdout, Color: takesColor(os.Stdout), PageAddress: d.page})
 	if isUnauthorized(err) { // it could write nothing, and can drop nothing
 		return errors.New("the demo needs a database of its own: put a user with the readWriteAnyDatabase role in the URI, or leave out --uri")
 	}

@@ -30,6 +30,7 @@ type runCommand struct {
 	logLevel     zerolog.Level
 	engine       engineFlags
 	cluster      clusterFlags
+	live         liveFlags
 }
 
 func newRunCommand() *cobra.Command {
@@ -62,6 +63,7 @@ users of a machine can see a command line.`,
 	flags.Var(levelValue(&r.logLevel), "log-level", "debug, info, warn or error")
 	r.engine.register(flags)
 	r.cluster.register(flags)
+	r.live.register(flags)
 	return cmd
 }
 
@@ -87,6 +89,11 @@ func (r *runCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	start, stopServing, err := r.live.serving(start)
+	if err != nil {
+		return err
+	}
+	defer stopServing()
 	log := newLogger(r.logLevel)
 	config.Logger = &log
 
