@@ -178,15 +178,18 @@ func (s *site) admin(command string, args ...any) bson.Raw {
 // rowWrites are the commands that put a transaction's new rows, on MongoDB 6.0 and on 8.0.
 const rowWrites = `"insert", "bulkWrite"`
 
+// hasOperation reports whether the server has an operation or an idle session that matches.
+func (s *site) hasOperation(filter string) bool {
+	cursor, err := s.DB.Client().Database("admin").Aggregate(s.Context(),
+		mongotest.Pipeline(s.T, `[{"$currentOp": {"idleSessions": true}}, {"$match": `+filter+`}]`))
+	require.NoError(s.T, err)
+	defer cursor.Close(s.Context())
+	return cursor.Next(s.Context())
+}
+
 // awaitOpenTransaction returns once a transaction has written, and waits for its client.
 func (s *site) awaitOpenTransaction() {
-	s.until("a transaction is left open", func() bool {
-		cursor, err := s.DB.Client().Database("admin").Aggregate(s.Context(), mongotest.Pipeline(s.T,
-			`[{"$currentOp": {"idleSessions": true}}, {"$match": {"type": "idleSession", "transaction": {"$exists": true}}}]`))
-		require.NoError(s.T, err)
-		defer cursor.Close(s.Context())
-		return cursor.Next(s.Context())
-	})
+	s.until("a transaction is left open", func() bool { return s.hasOperation(`{"type": "idleSession", "transaction": {"$exists": true}}`) })
 }
 
 // stall has the server hold back a process's next command of some kinds, and returns once cause has led to that.

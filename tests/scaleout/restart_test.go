@@ -87,7 +87,8 @@ func TestKillInsideANewGeneration(t *testing.T) {
 	}
 	p.Kill()
 	require.NotNil(t, s.Status("copy").Lease)
-	s.until("some of the generation is written", func() bool { return rows() > 30 })
+	// The stalled insert outlasts this test's grace time, and must not land after the sweep.
+	s.until("its last insert has ended", func() bool { return !s.hasOperation(`{"appName": "first", "type": "op", "active": true}`) && rows() > 30 })
 
 	s.run("second", flags...)
 	s.requireExact()
