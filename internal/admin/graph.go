@@ -30,6 +30,8 @@ type View struct {
 
 	// partition is the value.Key of Partition.
 	partition string
+	// feeders are, for a template, the partitioned views that write its first source. Their rows bring it its partitions.
+	feeders []*View
 }
 
 // Label names the view in a sentence.
@@ -150,6 +152,13 @@ func (g *Graph) arrange() {
 		}
 	}
 	place(templates, nil)
+	for _, template := range templates {
+		if template.Plan != nil {
+			for _, id := range writers[template.Plan.Query.Collection] {
+				g.byID[template.ID].feeders = append(g.byID[template.ID].feeders, g.byID[id])
+			}
+		}
+	}
 	place(unpartitioned, func(collection string) []view.ID { return writers[collection] })
 	for _, views := range partitions {
 		place(views, nil)

@@ -80,3 +80,19 @@ func TestOnStoredRows(t *testing.T) {
 	docs := (fixture{t: t}).parse("{q: " + fmt.Sprintf(query, "_id") + "}, {q: " + fmt.Sprintf(query, "_id.id") + "}")
 	require.Equal(t, docs[1].Fields.Lookup("q").Document(), raw.Encode(OnStoredRows(docs[0].Fields.Lookup("q").Document())))
 }
+
+func TestATemplateOverViewsIsNotDoneBeforeItHasTheirPartitions(t *testing.T) {
+	f := newFixture(t)
+	engine := f.start()
+	f.apply(each(totals + grand))
+	f.wait("totals", "grand")
+	engine.Close()
+	template := f.view("grand")
+	require.Len(t, template.Instances, 2)
+	require.True(t, template.showsDone())
+
+	_, err := f.db.Collection("_aggregations").DeleteOne(t.Context(), byID(template.Instances[0].ID))
+	require.NoError(t, err)
+	require.False(t, f.view("grand").showsDone())
+	require.Equal(t, 4, marksNeeded([]*View{template}))
+}

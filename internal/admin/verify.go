@@ -54,7 +54,9 @@ var errMoved = errors.New("it changed while it was compared; try again")
 // Verify compares the stored rows of the views and their instances with the
 // server's own result, and keeps so many samples of each one's differences.
 func (a *Admin) Verify(ctx context.Context, s *Survey, views []*View, samples int, progress func(done, total int)) ([]Verdict, error) {
-	views = slices.DeleteFunc(withInstances(views), func(v *View) bool { return v.Template && (len(v.Instances) > 0 || v.showsDone()) })
+	views = slices.DeleteFunc(withInstances(views), func(v *View) bool {
+		return v.Template && (len(v.Instances) > 0 || v.Runs() && v.Status.State == view.StateOK)
+	})
 	verdicts := make([]Verdict, len(views))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrentVerifies)

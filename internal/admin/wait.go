@@ -60,26 +60,46 @@ func (a *Admin) Wait(ctx context.Context, ids []view.ID, progress func(done, tot
 	}
 }
 
-// showsDone reports whether the status alone proves that the view is as defined.
+// showsDone reports whether the statuses alone prove that the view is as defined.
 // That is quicker than the engine's position, which any other view can hold back.
 func (v *View) showsDone() bool {
 	status := v.Status
 	if v.Paused {
 		return status.Paused
 	}
-	return status.State == view.StateOK && !status.Paused && status.Mode != "" && status.Lease == nil && v.isBuilt() &&
-		(len(v.Reads) == 0 || v.Template || v.isInStep()) && !slices.ContainsFunc(v.Reads, func(upstream *View) bool { return !upstream.showsDone() })
+	if status.State != view.StateOK || status.Paused || status.Mode == "" || status.Lease != nil || !v.isBuilt() ||
+		slices.ContainsFunc(v.Reads, func(upstream *View) bool { return !upstream.showsDone() }) {
+		return false
+	}
+	if !v.Template {
+		return len(v.Reads) == 0 || v.isInStep()
+	}
+	covered := make(map[string]bool, len(v.Instances))
+	for _, instance := range v.Instances {
+		covered[instance.partition] = true
+	}
+	return !slices.ContainsFunc(v.feeders, func(feeder *View) bool { return !covered[feeder.partition] })
 }
 
 // marksNeeded is how many marks in a row the engine's position must pass. What
 // a template or another partition commits comes back as a change of its own.
 func marksNeeded(views []*View) int {
-	marks := 1
-	if slices.ContainsFunc(views, func(v *View) bool { return v.Template }) {
-		marks++
+	marks, last := 1, 0
+	for _, v := range views {
+		if v.Template {
+			marks = max(marks, v.steps())
+		} else if v.Partition.IsNone() && len(v.Reads) > 0 {
+			last = 1
+		}
 	}
-	if slices.ContainsFunc(views, func(v *View) bool { return !v.Template && v.Partition.IsNone() && len(v.Reads) > 0 }) {
-		marks++
+	return marks + last
+}
+
+// steps counts those of a template: its sources' rows are written, it makes its instances, and they run.
+func (v *View) steps() int {
+	before := min(1, len(v.feeders))
+	for _, upstream := range v.Reads {
+		before = max(before, upstream.steps())
 	}
-	return marks
+	return before + 2
 }
