@@ -138,7 +138,13 @@ func (r *run) insertAll(ctx context.Context, s shelf, results *spool.Spool) erro
 	bytes := 0
 	flush := func() {
 		sent := slices.Clone(group)
-		inserts.Go(panics.AsError(func() error { return server.InsertDurably(ctx, r.db, sent) }))
+		inserts.Go(panics.AsError(func() error {
+			// After a freeze the generation may have been removed, and later rows would stay for ever.
+			if err := r.options.MayCommit(); err != nil {
+				return err
+			}
+			return server.InsertDurably(ctx, r.db, sent)
+		}))
 		group, bytes = group[:0], 0
 	}
 	d := newDiff(s)
