@@ -13,10 +13,12 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/readconcern"
 	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/actorview/actorview/internal/gather"
 	"github.com/actorview/actorview/internal/panics"
 	"github.com/actorview/actorview/internal/server"
+	"github.com/actorview/actorview/internal/spans"
 	"github.com/actorview/actorview/view"
 )
 
@@ -66,6 +68,7 @@ type committer struct {
 type request struct {
 	fence  *fence
 	writes []server.Write
+	span   trace.Span
 	// fenced means that the fence did not hold, so the writes were left out.
 	fenced  bool
 	receipt receipt
@@ -107,7 +110,9 @@ func (c *committer) commit(ctx context.Context, f *fence, writes []server.Write)
 	if err := ctx.Err(); err != nil {
 		return receipt{}, err
 	}
-	r := &request{fence: f, writes: writes, done: make(chan struct{})}
+	_, span := spans.Start(ctx, "actorview.commit")
+	r := &request{fence: f, writes: writes, span: span, done: make(chan struct{})}
+	defer func() { spans.End(span, r.err) }()
 	if len(writes) <= maxSharedWrites && sizeOf(writes) <= maxSharedBytes {
 		c.enqueue(r)
 		if <-r.done; !r.alone {
@@ -182,15 +187,21 @@ func (c *committer) nextBatch(session *mongo.Session) (batch []*request) {
 
 // settle gives each request the result of one transaction.
 func (c *committer) settle(session *mongo.Session, batch []*request) {
+	var party spans.Party
+	for _, r := range batch {
+		party.Join(r.span)
+	}
+	ctx, span := party.Start(context.WithoutCancel(c.ctx), "actorview.transaction")
 	var committed receipt
 	err := panics.AsError(func() (err error) {
-		committed, err = c.transact(session, batch)
+		committed, err = c.transact(ctx, session, batch)
 		return err
 	})()
 	if _, panicked := errors.AsType[*panics.Error](err); panicked {
 		abort(c.ctx, session)
 		err = fmt.Errorf("%w: %w", errInDoubt, err)
 	}
+	spans.End(span, err)
 	for _, r := range batch {
 		if r.receipt, r.err = committed, err; r.fenced {
 			r.receipt, r.err = receipt{}, server.ErrUnmatched
@@ -201,12 +212,12 @@ func (c *committer) settle(session *mongo.Session, batch []*request) {
 var transactionOptions = options.Transaction().
 	SetReadConcern(readconcern.Local()).SetReadPreference(readpref.Primary()).SetWriteConcern(writeconcern.Majority())
 
-func (c *committer) transact(session *mongo.Session, batch []*request) (receipt, error) {
+func (c *committer) transact(ctx context.Context, session *mongo.Session, batch []*request) (receipt, error) {
 	if err := c.ctx.Err(); err != nil {
 		return receipt{}, err
 	}
 	// A command that is cancelled can leave its transaction open on the server, so one that has begun gets time to end.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(c.ctx), commitTimeout)
+	ctx, cancel := context.WithTimeout(ctx, commitTimeout)
 	defer cancel()
 	defer context.AfterFunc(c.ctx, func() { time.AfterFunc(closeGrace, cancel) })()
 	if err := c.applier.Prepare(ctx, c.db); err != nil {

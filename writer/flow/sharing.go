@@ -10,10 +10,12 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/actorview/actorview/internal/gather"
 	"github.com/actorview/actorview/internal/raw"
 	"github.com/actorview/actorview/internal/server"
+	"github.com/actorview/actorview/internal/spans"
 	"github.com/actorview/actorview/internal/value"
 	"github.com/actorview/actorview/planner"
 	"github.com/actorview/actorview/planner/guard"
@@ -64,6 +66,7 @@ type sharedRead struct {
 	positions map[string]int
 	segments  []*sharedSegment
 	readers   int
+	party     spans.Party
 	// ok is set, before done is closed, if the query gave every reader its output.
 	ok   bool
 	done chan struct{}
@@ -81,7 +84,7 @@ type sharedSegment struct {
 // perhaps through another view's fault.
 func (s *Sharing) read(ctx context.Context, segment *planner.Segment, partition bson.RawValue, ids []bson.RawValue, at bson.Timestamp) ([]bson.Raw, bool) {
 	key := snapshot{segment.Source, at}
-	read, own, positions, leads := s.join(key, segment, partition, ids)
+	read, own, positions, leads := s.join(ctx, key, segment, partition, ids)
 	if read == nil {
 		return nil, false
 	}
@@ -98,7 +101,7 @@ func (s *Sharing) read(ctx context.Context, segment *planner.Segment, partition 
 	return outputs, true
 }
 
-func (s *Sharing) join(key snapshot, segment *planner.Segment, partition bson.RawValue, ids []bson.RawValue) (
+func (s *Sharing) join(ctx context.Context, key snapshot, segment *planner.Segment, partition bson.RawValue, ids []bson.RawValue) (
 	read *sharedRead, own *sharedSegment, positions []int, leads bool,
 ) {
 	s.mu.Lock()
@@ -135,6 +138,7 @@ func (s *Sharing) join(key snapshot, segment *planner.Segment, partition bson.Ra
 		own.outputs[position], positions = nil, append(positions, position)
 	}
 	read.readers++
+	read.party.Join(trace.SpanFromContext(ctx))
 	return read, own, positions, leads
 }
 
@@ -167,6 +171,8 @@ func (s *Sharing) lead(ctx context.Context, key snapshot, read *sharedRead) {
 	if read.readers == 1 {
 		return
 	}
+	ctx, span := read.party.Start(ctx, "actorview.shared_read")
+	defer span.End()
 	ctx, cancel := context.WithTimeout(ctx, sharingTimeout)
 	defer cancel()
 	query := server.Read{Collection: key.source, Pipeline: read.pipeline(s.partitionField), At: key.at, ByID: true}
