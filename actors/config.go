@@ -81,9 +81,10 @@ type Config struct {
 	Clock clockwork.Clock
 	// Logger gets no document's content. Without one the engine is silent.
 	Logger *zerolog.Logger
-	// TracerProvider gets a span for each run.
+	// TracerProvider gets a trace for each batch of changes that wakes a view.
+	// CommandMonitor adds the commands of Database's client to it.
 	TracerProvider trace.TracerProvider
-	// MeterProvider gets counts of runs and rows.
+	// MeterProvider gets counts of passes, runs and rows, and gauges of lag, backlog and memory.
 	MeterProvider metric.MeterProvider
 	// OnRun is told of each finished run, from many goroutines. It must not block.
 	OnRun func(Run)
@@ -94,6 +95,9 @@ type Run struct {
 	View      view.ID
 	Partition view.Partition
 	writer.Report
+	// Lag is the time since the oldest of its changes came from the stream. It is
+	// zero unless the outcome is Done, and for a run that no change asked for.
+	Lag time.Duration
 }
 
 // Validate names the first field that the engine cannot work with.

@@ -10,16 +10,21 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/rs/zerolog"
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/actorview/actorview/adhoc"
 	"github.com/actorview/actorview/internal/ledger"
 	"github.com/actorview/actorview/internal/peer"
 	"github.com/actorview/actorview/internal/schedule"
 	"github.com/actorview/actorview/internal/server"
+	"github.com/actorview/actorview/internal/spans"
 	"github.com/actorview/actorview/planner"
 )
 
@@ -51,6 +56,9 @@ type Engine struct {
 	// network is nil unless the engine is a member of a cluster.
 	network peer.Network
 	contact contact
+	// mustered is when the roster was last read.
+	mustered atomic.Pointer[time.Time]
+	gauges   metric.Registration
 
 	// intake ends with StopIntake, and life with Close.
 	intake, life         context.Context //nolint:containedctx // They are the engine's lifetimes.
@@ -87,12 +95,16 @@ func StartMember(ctx context.Context, config Config, network peer.Network) (*Eng
 	if e.observer, err = newObserver(config); err != nil {
 		return nil, err
 	}
+	if e.gauges, err = e.observer.gauge(e.Activity); err != nil {
+		return nil, err
+	}
 	if e.ownsSystem = e.system == nil; e.ownsSystem {
 		e.system = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
 			return slog.New(zerolog.NewSlogHandler(config.Logger.Level(max(zerolog.WarnLevel, config.Logger.GetLevel()))))
 		}))
 	}
-	e.life, e.stopLife = context.WithCancel(context.WithoutCancel(ctx))
+	// The engine's own commands are no part of the caller's trace.
+	e.life, e.stopLife = context.WithCancel(trace.ContextWithSpan(context.WithoutCancel(ctx), spans.None))
 	e.intake, e.stopIntake = context.WithCancel(e.life)
 	started := make(chan error, 1)
 	go func() {
@@ -163,6 +175,22 @@ func (e *Engine) current() *tenure {
 // Active reports whether this engine keeps the views or a share of them, rather than stands by.
 func (e *Engine) Active() bool { return e.current() != nil }
 
+// Ready returns nil if the engine keeps its views or stands by to, and else why
+// not: it is stopping, or has not heard from the server for some seconds.
+func (e *Engine) Ready() error {
+	if e.intake.Err() != nil {
+		return ErrStopped
+	}
+	heard := e.mustered.Load()
+	if t := e.current(); t != nil {
+		heard = t.lastBeat.Load()
+	}
+	if heard == nil || time.Since(*heard) >= ledger.Lease {
+		return errors.New("the server does not answer")
+	}
+	return nil
+}
+
 // StateBytes is the estimated memory of all views' group state.
 func (e *Engine) StateBytes() int64 {
 	if t := e.current(); t != nil {
@@ -209,6 +237,7 @@ func (e *Engine) Drain(ctx context.Context) error {
 func (e *Engine) Close() {
 	e.closing.Do(func() {
 		e.stopLife()
+		_ = e.gauges.Unregister() // The provider may have been shut down.
 		if <-e.closed; e.ownsSystem {
 			e.system.Shutdown()
 		}

@@ -1,6 +1,8 @@
 package actors
 
 import (
+	"time"
+
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/actorview/actorview/internal/schedule"
@@ -20,6 +22,7 @@ type (
 	batchRead struct {
 		unlogged
 		batch  *router.Batch
+		read   time.Time
 		ticket *ticket
 		// keeps is nil, or replaces the share from this batch on.
 		keeps func(router.PartitionKey) bool
@@ -65,6 +68,7 @@ type (
 		unlogged
 		*router.Delivery
 		frontier bson.Timestamp
+		read     time.Time
 		// ticket is nil for a delivery that is not part of a batch.
 		ticket *ticket
 	}

@@ -3,38 +3,42 @@ package actors
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/rs/zerolog"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
+	tracenoop "go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/actorview/actorview/internal/panics"
+	"github.com/actorview/actorview/internal/schedule"
 	"github.com/actorview/actorview/internal/server"
+	"github.com/actorview/actorview/internal/spans"
 	"github.com/actorview/actorview/planner"
 	"github.com/actorview/actorview/view"
 	"github.com/actorview/actorview/writer"
 )
 
-const instrumentation = "github.com/actorview/actorview"
-
 // observer tells the log, the tracer, the meter and Config.OnRun what happens.
 type observer struct {
-	logger             *zerolog.Logger
-	tracer             trace.Tracer
-	onRun              func(Run)
-	runs, rows, panics metric.Int64Counter
+	instruments
+	logger *zerolog.Logger
+	tracer trace.Tracer
+	// tracing is false without a provider. The actors then have no middleware.
+	tracing bool
+	onRun   func(Run)
 }
 
 func newObserver(config Config) (*observer, error) {
-	o := &observer{logger: config.Logger, tracer: config.TracerProvider.Tracer(instrumentation), onRun: config.OnRun}
-	meter := config.MeterProvider.Meter(instrumentation)
-	var errs [3]error
-	o.runs, errs[0] = meter.Int64Counter("actorview.runs", metric.WithDescription("Runs of views, by mode and outcome"))
-	o.rows, errs[1] = meter.Int64Counter("actorview.rows", metric.WithDescription("Rows written or removed"))
-	o.panics, errs[2] = meter.Int64Counter("actorview.panics", metric.WithDescription("Panics that were supervised, by actor"))
-	return o, errors.Join(errs[:]...)
+	_, silent := config.TracerProvider.(tracenoop.TracerProvider)
+	made, err := newInstruments(config.MeterProvider.Meter(spans.Scope))
+	return &observer{instruments: made, logger: config.Logger, tracer: config.TracerProvider.Tracer(spans.Scope), tracing: !silent, onRun: config.OnRun}, err
 }
 
 func (o *observer) panicked(actor string, reason any) {
@@ -43,29 +47,68 @@ func (o *observer) panicked(actor string, reason any) {
 	o.panics.Add(context.Background(), 1, metric.WithAttributes(attribute.String("actor", actor)))
 }
 
-// observe wraps one run.
-func (o *observer) observe(ctx context.Context, v *planner.View, run func(context.Context) writer.Result) writer.Result {
-	ctx, span := o.tracer.Start(ctx, "actorview.run", trace.WithNewRoot())
+// observe wraps one run, and returns its span if that is recorded.
+func (o *observer) observe(ctx context.Context, job *schedule.Run, from origin, run func(context.Context) writer.Result) (writer.Result, trace.SpanContext) {
+	ctx, span := spans.Start(trace.ContextWithSpan(ctx, from.span()), "actorview.run")
 	defer span.End()
+	v := job.View
+	if span.IsRecording() {
+		span.SetAttributes(nameOf(v), attribute.Stringer("partition", v.Partition), attribute.String("cause", causeOf(job.Job)))
+	}
 	result := run(ctx)
 	if caught, ok := errors.AsType[*panics.Error](errors.Join(result.Err, result.Unfinished)); ok { // It was in a goroutine of the run, or in planning.
 		o.panicked("writer", caught)
 	}
-	kind := []attribute.KeyValue{attribute.String("mode", string(result.Mode)), attribute.String("outcome", string(result.Outcome))}
-	o.runs.Add(ctx, 1, metric.WithAttributes(kind...))
-	o.rows.Add(ctx, int64(result.Rows))
-	if span.IsRecording() {
-		span.SetAttributes(append(kind, attribute.Stringer("view", v.ID), attribute.Stringer("partition", v.Partition),
-			attribute.String("reason", result.Reason), attribute.Int("rows", result.Rows))...)
-		if result.Err != nil {
-			span.SetStatus(codes.Error, server.WithoutData(result.Err))
-		}
+	report := Run{View: v.ID, Partition: v.Partition, Report: result.Report}
+	if result.Outcome == writer.Done && !from.read.IsZero() {
+		report.Lag = time.Since(from.read)
+	}
+	o.count(ctx, report)
+	recorded := ifRecorded(span)
+	if recorded.IsValid() {
+		describe(span, result.Report)
 	}
 	if ctx.Err() == nil {
 		o.log(v, result)
 	}
-	o.onRun(Run{View: v.ID, Partition: v.Partition, Report: result.Report})
-	return result
+	o.onRun(report)
+	return result, recorded
+}
+
+// nameOf gives an instance its template's name, since a span has the partition besides.
+func nameOf(v *planner.View) attribute.KeyValue {
+	if template, _, _ := v.ID.Template(); v.IsInstance() {
+		return attribute.Stringer("view", template)
+	}
+	return attribute.Stringer("view", v.ID)
+}
+
+// causeOf says why a view runs.
+func causeOf(job writer.Job) string {
+	switch {
+	case job.Change == nil:
+		return "a failure is to be stored"
+	case job.Change.Full != "":
+		return job.Change.Full
+	case job.Change.Len() == 0:
+		return "held values are due"
+	}
+	var sources []string
+	for _, source := range slices.Sorted(maps.Keys(job.Change.Sources)) {
+		sources = append(sources, fmt.Sprintf("%d changed in %s", len(job.Change.Sources[source]), source))
+	}
+	return strings.Join(sources, ", ")
+}
+
+func describe(span trace.Span, report writer.Report) {
+	span.SetAttributes(attribute.String("mode", string(report.Mode)), attribute.String("outcome", string(report.Outcome)),
+		attribute.Int("rows", report.Rows), clusterTime("at", report.At))
+	if report.Reason != "" {
+		span.SetAttributes(attribute.String("reason", report.Reason))
+	}
+	if report.Err != nil {
+		span.SetStatus(codes.Error, server.WithoutData(report.Err))
+	}
 }
 
 func (o *observer) log(v *planner.View, result writer.Result) {

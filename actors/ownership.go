@@ -133,6 +133,7 @@ func (e *Engine) muster(ctx context.Context, atStart bool) (ledger.Roster, error
 	if err != nil {
 		return roster, err
 	}
+	e.mustered.Store(new(time.Now()))
 	changed := false
 	for _, t := range roster.Live() {
 		silent := roster.Now.Sub(t.Beat) >= ledger.Lease && time.Now().After(e.contact.trustedFrom)

@@ -17,6 +17,7 @@ import (
 
 // partitionActor carries out one partition's schedule, with a writer actor for each run.
 type partitionActor struct {
+	inTrace
 	tenure *tenure
 	router *actor.PID
 	key    router.PartitionKey
@@ -26,6 +27,7 @@ type partitionActor struct {
 	// keepers has the keepers that are at rest. One that runs is with its writer actor.
 	keepers map[*planner.View]*writer.Keeper
 	runs    map[*planner.View]*writerActor
+	causes  causes
 
 	// incarnations outlives a restart. It counts the actor's lives since it last had all its work done.
 	incarnations *int
@@ -46,7 +48,7 @@ type partitionActor struct {
 func newPartitionActor(t *tenure, router *actor.PID, key router.PartitionKey, incarnations *int) *partitionActor {
 	*incarnations++
 	return &partitionActor{
-		tenure: t, router: router, key: key, incarnations: incarnations, blank: *incarnations > 1,
+		tenure: t, router: router, key: key, incarnations: incarnations, blank: *incarnations > 1, causes: causes{observer: t.observer},
 		schedule: schedule.New(schedule.Options{Debounce: t.config.Debounce, MaxDelay: t.config.MaxDelay}),
 		keepers:  map[*planner.View]*writer.Keeper{}, runs: map[*planner.View]*writerActor{}, panics: map[*planner.View]int{},
 	}
@@ -83,7 +85,11 @@ func (p *partitionActor) Receive(ctx actor.Context) {
 		}
 		p.schedule.Await(m.view, m.at, func(answer schedule.Answer) { m.answer <- answer })
 	case *changesWanted:
-		m.answer <- p.schedule.TakeAhead(m.run)
+		job := p.schedule.TakeAhead(m.run)
+		if w := p.runs[m.run.View]; w != nil && job.Change != nil {
+			p.causes.feed(m.run.View.ID, w.origin)
+		}
+		m.answer <- job
 		return
 	case *runEnded:
 		if w := p.runs[m.run.View]; w != nil && w.failure == nil {
@@ -127,6 +133,11 @@ func (p *partitionActor) takeIn(ctx actor.Context, m *delivered) {
 			}
 		}
 	}
+	for id, changed := range m.Changes {
+		if changed.Wakes {
+			p.causes.note(id, m.read, p.span)
+		}
+	}
 	p.schedule.Add(m.frontier, m.Changes, p.tenure.config.Clock.Now())
 	p.act(ctx)
 	taken = true
@@ -135,8 +146,8 @@ func (p *partitionActor) takeIn(ctx actor.Context, m *delivered) {
 // act does what the schedule says.
 func (p *partitionActor) act(ctx actor.Context) {
 	orders := p.schedule.Next(p.tenure.config.Clock.Now())
-	for _, run := range orders.Start {
-		p.spawn(ctx, run, nil)
+	for i, from := range p.causes.begin(orders.Start) {
+		p.spawn(ctx, orders.Start[i], from, nil)
 	}
 	if orders.FreeSlots > 0 {
 		p.slotsHeld -= orders.FreeSlots
@@ -153,21 +164,25 @@ func (p *partitionActor) act(ctx actor.Context) {
 	p.setTimer(ctx, orders.WakeAt)
 	if !p.blank {
 		views, committed := p.schedule.Backlog()
-		if p.tenure.progress.report(p.key, backlog{views, committed}); views == 0 {
-			*p.incarnations = 1
+		b := backlog{views: views, writers: len(p.runs), committed: committed}
+		if len(p.views) > 0 {
+			b.partition = p.views[0].Partition
+		}
+		if p.tenure.progress.report(p.key, b); views == 0 {
+			*p.incarnations, p.causes.pending = 1, nil
 		}
 	}
 }
 
 // spawn starts a writer actor, which stores the failure if there is one, and else does the run.
-func (p *partitionActor) spawn(ctx actor.Context, run *schedule.Run, failure error) {
-	w := &writerActor{tenure: p.tenure, parent: ctx.Self(), run: run, failure: failure, keeper: p.keepers[run.View]}
+func (p *partitionActor) spawn(ctx actor.Context, run *schedule.Run, from origin, failure error) {
+	w := &writerActor{tenure: p.tenure, parent: ctx.Self(), run: run, origin: from, failure: failure, keeper: p.keepers[run.View]}
 	if delete(p.keepers, run.View); w.keeper == nil {
 		w.keeper = p.tenure.writer.Keep(run.View)
 	}
 	w.ctx, w.cancel = context.WithCancel(p.tenure.ctx)
 	p.runs[run.View] = w
-	w.pid = ctx.SpawnPrefix(actor.PropsFromProducer(func() actor.Actor { return w }), "writer")
+	w.pid = ctx.SpawnPrefix(p.tenure.observer.props(from.span().IsRecording(), func() actor.Actor { return w }), "writer")
 }
 
 func (p *partitionActor) finish(m *runEnded) {
@@ -184,6 +199,7 @@ func (p *partitionActor) finish(m *runEnded) {
 		delete(p.panics, m.run.View)
 	}
 	w.cancel()
+	p.causes.end(m.run.View, w.origin, m.result, p.span, p.views)
 	p.schedule.Finish(m.run, m.result, p.tenure.config.Clock.Now())
 }
 

@@ -5,9 +5,11 @@ import (
 	"sync"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/actorview/actorview/internal/value"
 	"github.com/actorview/actorview/router"
+	"github.com/actorview/actorview/view"
 )
 
 // maxBatchesInTransit are the stream's credits. Mailboxes are unbounded, so
@@ -32,11 +34,14 @@ type ticket struct {
 	frontier bson.Timestamp
 	// undelivered counts the partitions that have yet to take it in, and the router.
 	undelivered int
+	// span is the batch's. It ends when they all have.
+	span trace.Span
 }
 
 // backlog is one partition's work in hand.
 type backlog struct {
-	views int
+	partition      view.Partition
+	views, writers int
 	// committed is a time through which it has none.
 	committed bson.Timestamp
 }
@@ -45,10 +50,10 @@ func newProgress() *progress {
 	return &progress{backlogs: map[router.PartitionKey]backlog{}, changed: make(chan struct{})}
 }
 
-func (p *progress) issue(frontier bson.Timestamp, partitions int) *ticket {
+func (p *progress) issue(frontier bson.Timestamp, partitions int, span trace.Span) *ticket {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	t := &ticket{frontier: frontier, undelivered: partitions + 1}
+	t := &ticket{frontier: frontier, undelivered: partitions + 1, span: span}
 	p.read, p.inTransit = frontier, append(p.inTransit, t)
 	return t
 }
@@ -57,7 +62,9 @@ func (p *progress) issue(frontier bson.Timestamp, partitions int) *ticket {
 func (p *progress) punch(t *ticket) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	t.undelivered--
+	if t.undelivered--; t.undelivered == 0 {
+		t.span.End()
+	}
 	for len(p.inTransit) > 0 && p.inTransit[0].undelivered == 0 {
 		p.delivered, p.inTransit = p.inTransit[0].frontier, p.inTransit[1:]
 		p.signal()

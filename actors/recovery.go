@@ -49,7 +49,7 @@ func (p *partitionActor) replaceWriter(ctx actor.Context, m *writerPanicked) {
 	}
 	if p.panics[v]++; p.panics[v] >= panicsBeforeErrored && w.failure == nil && w.ctx.Err() == nil {
 		w.cancel()
-		p.spawn(ctx, w.run, fmt.Errorf("its runs keep panicking, and the log has the stack: %s", m.cause.Reason))
+		p.spawn(ctx, w.run, w.origin, fmt.Errorf("its runs keep panicking, and the log has the stack: %s", m.cause.Reason))
 		return
 	}
 	report := writer.Report{Outcome: writer.Interrupted, Err: m.cause}
@@ -64,6 +64,7 @@ func (p *partitionActor) abandon(ctx actor.Context) {
 	p.turnAwayEarlyWaits()
 	for _, w := range p.runs {
 		w.cancel()
+		w.origin.span().End()
 	}
 	for _, keeper := range p.keepers {
 		keeper.Close()
@@ -77,7 +78,7 @@ func (p *partitionActor) abandon(ctx actor.Context) {
 	// The restart waits for these children, so no later run can come before them.
 	for _, v := range p.views {
 		if v.Runs() {
-			p.spawn(ctx, &schedule.Run{View: v}, errors.New("its partition's actor keeps panicking, and the log has the stack"))
+			p.spawn(ctx, &schedule.Run{View: v}, origin{}, errors.New("its partition's actor keeps panicking, and the log has the stack"))
 		}
 	}
 }

@@ -24,6 +24,7 @@ const freshFrontier = 200 * time.Millisecond
 // full runs among them. All that a partition hears of the frontier comes from
 // here, so it never learns of one before the changes that it covers.
 type routerActor struct {
+	inTrace
 	tenure     *tenure
 	partitions map[router.PartitionKey]*partitionRef
 	homes      map[view.ID]router.PartitionKey
@@ -127,7 +128,7 @@ func (r *routerActor) route(ctx actor.Context, m *batchRead) {
 		if r.partitions[key].pid == nil {
 			r.partitions[key].pid = r.spawn(ctx, key)
 		}
-		r.tell(ctx, key, &delivered{Delivery: delivery, frontier: r.frontier, ticket: m.ticket})
+		r.tell(ctx, key, &delivered{Delivery: delivery, frontier: r.frontier, read: m.read, ticket: m.ticket})
 	}
 	r.tenure.progress.punch(m.ticket)
 	r.deferred = slices.DeleteFunc(r.deferred, func(d deferred) bool {
@@ -141,7 +142,8 @@ func (r *routerActor) route(ctx actor.Context, m *batchRead) {
 
 func (r *routerActor) spawn(ctx actor.Context, key router.PartitionKey) *actor.PID {
 	self, restarts := ctx.Self(), new(int)
-	return ctx.SpawnPrefix(actor.PropsFromProducer(func() actor.Actor { return newPartitionActor(r.tenure, self, key, restarts) }), "partition")
+	o := r.tenure.observer
+	return ctx.SpawnPrefix(o.props(o.tracing, func() actor.Actor { return newPartitionActor(r.tenure, self, key, restarts) }), "partition")
 }
 
 func (r *routerActor) rehome(key router.PartitionKey, views []*planner.View) {

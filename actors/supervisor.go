@@ -22,7 +22,8 @@ func newSupervisor(t *tenure) *supervisor {
 func (s *supervisor) Receive(ctx actor.Context) {
 	switch ctx.Message().(type) {
 	case *actor.Started:
-		s.router <- ctx.SpawnPrefix(actor.PropsFromProducer(func() actor.Actor { return newRouterActor(s.tenure) }), "router")
+		o := s.tenure.observer
+		s.router <- ctx.SpawnPrefix(o.props(o.tracing, func() actor.Actor { return newRouterActor(s.tenure) }), "router")
 	case *actor.Stopped:
 		close(s.stopped)
 	}

@@ -161,7 +161,9 @@ func (t *tenure) dispatch(batch *router.Batch, keeps func(router.PartitionKey) b
 	} else if len(batch.Redefined) > 0 {
 		t.writer.Redefined(batch.Redefined)
 	}
-	t.send(t.router, &batchRead{batch: batch, keeps: keeps, ticket: t.progress.issue(batch.Frontier, len(batch.Deliveries))})
+	span := t.observer.startBatch(batch)
+	m := &batchRead{batch: batch, read: time.Now(), keeps: keeps, ticket: t.progress.issue(batch.Frontier, len(batch.Deliveries), span)}
+	t.send(t.router, withSpan(ifRecorded(span), actor.WrapEnvelope(m)))
 }
 
 // wantFrontier makes sure that the frontier soon reaches a time in the past.

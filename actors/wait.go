@@ -7,10 +7,14 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/actorview/actorview/internal/peer"
 	"github.com/actorview/actorview/internal/schedule"
 	"github.com/actorview/actorview/internal/server"
+	"github.com/actorview/actorview/internal/spans"
 	"github.com/actorview/actorview/router"
 	"github.com/actorview/actorview/view"
 )
@@ -34,6 +38,8 @@ func (elsewhereError) Error() string { return "another member keeps the view" }
 // view. An engine that stands by follows the stored positions, which takes a
 // second or two, and starts no pass for an update that sourceFields leaves out.
 func (e *Engine) Wait(ctx context.Context, id view.ID, write bson.Timestamp) error {
+	ctx, span := e.observer.startWait(ctx, "actorview.wait", trace.SpanKindInternal, id, write)
+	defer span.End()
 	answer, err := e.ask(ctx, id, write)
 	if template, _, ok := id.Template(); ok && err == nil && errors.Is(answer.Err, view.ErrNotFound) {
 		answer, err = e.askAfter(ctx, id, []view.ID{template}, write)
@@ -50,6 +56,7 @@ func (e *Engine) Wait(ctx context.Context, id view.ID, write bson.Timestamp) err
 	default:
 		err = fmt.Errorf("%w: %w", ErrErrored, answer.Err)
 	}
+	span.SetStatus(codes.Error, "the view does not include the write") // A peer's cause can quote a document.
 	return fmt.Errorf("wait for the view %s: %w", id, err)
 }
 
@@ -134,6 +141,8 @@ func (e *Engine) askPeer(ctx context.Context, partition router.PartitionKey, id 
 	}
 	ctx, cancel := context.WithTimeout(ctx, peerHold*3/2)
 	defer cancel()
+	ctx, span := spans.Start(ctx, "actorview.ask")
+	defer span.End()
 	reply := e.network.Ask(ctx, string(partition), peer.Question{View: id.Value(), At: write})
 	for _, outside := range reply.Outside {
 		answer.Outside = append(answer.Outside, view.IDOf(outside))
@@ -153,7 +162,14 @@ func (e *Engine) askPeer(ctx context.Context, partition router.PartitionKey, id 
 }
 
 // answerPeer is the other end of askPeer.
-func (t *tenure) answerPeer(question peer.Question) (reply peer.Reply) {
+func (t *tenure) answerPeer(asker trace.SpanContext, question peer.Question) (reply peer.Reply) {
+	if asker.IsValid() {
+		_, span := t.observer.startWait(under(asker), "actorview.answer", trace.SpanKindServer, view.IDOf(question.View), question.At)
+		defer func() {
+			span.SetAttributes(attribute.String("verdict", string(reply.Verdict)))
+			span.End()
+		}()
+	}
 	ctx, cancel := context.WithTimeout(t.ctx, peerHold)
 	defer cancel()
 	answer, answered := t.ask(ctx, view.IDOf(question.View), question.At)

@@ -12,9 +12,11 @@ import (
 
 // writerActor does one run of one view, reports it, and stops.
 type writerActor struct {
+	inTrace
 	tenure *tenure
 	parent *actor.PID
 	run    *schedule.Run
+	origin origin
 	keeper *writer.Keeper
 	ctx    context.Context // Cancelling it is the only way to stop an actor that does I/O.
 	// failure, if set, is stored in the view's status in place of the run.
@@ -39,7 +41,8 @@ func (w *writerActor) Receive(ctx actor.Context) {
 		return
 	}
 	defer panics.KeepStack()
-	result := w.tenure.observer.observe(w.ctx, w.run.View, func(ctx context.Context) writer.Result {
+	var result writer.Result
+	result, w.span = w.tenure.observer.observe(w.ctx, w.run, w.origin, func(ctx context.Context) writer.Result {
 		if w.failure != nil {
 			return w.keeper.Fail(ctx, w.failure)
 		}

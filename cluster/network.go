@@ -11,10 +11,12 @@ import (
 	protocluster "github.com/asynkron/protoactor-go/cluster"
 	"github.com/rs/zerolog"
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/actorview/actorview/internal/ledger"
 	"github.com/actorview/actorview/internal/peer"
+	"github.com/actorview/actorview/internal/traceparent"
 )
 
 // network is the peer.Network on Proto.Actor's cluster.
@@ -69,7 +71,7 @@ func listen(config Config, logger *zerolog.Logger) (*network, error) {
 func (n *network) Address() string { return n.cluster.ActorSystem.Address() }
 
 // Publish implements peer.Network.
-func (n *network) Publish(self bson.ObjectID, members []ledger.Tenure, serve func(peer.Question) peer.Reply) {
+func (n *network) Publish(self bson.ObjectID, members []ledger.Tenure, serve peer.Server) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if len(members) == 0 {
@@ -87,11 +89,15 @@ func (n *network) Publish(self bson.ObjectID, members []ledger.Tenure, serve fun
 	n.provider.publish(members)
 }
 
-func (n *network) attend(ctx actor.Context, serve func(peer.Question) peer.Reply) {
+func (n *network) attend(ctx actor.Context, serve peer.Server) {
 	var question peer.Question
 	message, ok := ctx.Message().(*wrapperspb.BytesValue)
 	if asker := ctx.Sender(); ok && asker != nil && bson.Unmarshal(message.Value, &question) == nil && !question.View.IsZero() {
-		go func() { n.root.Send(asker, wrap(serve(question))) }()
+		var span trace.SpanContext
+		if header := ctx.MessageHeader(); header != nil {
+			span = trace.SpanContextFromContext(traceparent.Extract(header.ToMap()))
+		}
+		go func() { n.root.Send(asker, wrap(serve(span, question))) }()
 	}
 }
 
@@ -119,7 +125,7 @@ func (n *network) Ask(ctx context.Context, partition string, question peer.Quest
 		}
 	}))
 	defer n.root.Stop(asker)
-	n.root.RequestWithCustomSender(desk, wrap(question), asker)
+	n.root.Send(desk, traceparent.Inject(ctx, &actor.MessageEnvelope{Message: wrap(question), Sender: asker}))
 	select {
 	case reply := <-replies:
 		return reply

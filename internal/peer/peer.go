@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/actorview/actorview/internal/ledger"
 )
@@ -16,13 +17,16 @@ type Network interface {
 	Address() string
 	// Publish tells who the members are. Questions to self go to serve, each on
 	// a goroutine of its own. With no members, this one has left.
-	Publish(self bson.ObjectID, members []ledger.Tenure, serve func(Question) Reply)
+	Publish(self bson.ObjectID, members []ledger.Tenure, serve Server)
 	// Ask puts a question to the member that keeps a partition, given as its
 	// value.Key. If none replies before ctx ends, it returns the zero Reply.
 	Ask(ctx context.Context, partition string, question Question) Reply
 	// Close ends all connections. It can be called again.
 	Close()
 }
+
+// Server answers a question. asker is the span in which it was put, and can be invalid.
+type Server func(asker trace.SpanContext, question Question) Reply
 
 // Question asks whether a view includes the writes through a time.
 type Question struct {

@@ -35,6 +35,7 @@ var works = []work{
 	{"shapes", otherShapes},
 	{"churn", churn},
 	{"live", liveSubscriptions},
+	{"tracing", tracing},
 }
 
 // bench is one work in progress, in a database of its own.
