@@ -37,7 +37,7 @@ type connection struct {
 }
 
 // newConnection does not wait for the server; reach does.
-func newConnection(uri string) (*connection, error) {
+func newConnection(uri string, more ...*options.ClientOptions) (*connection, error) {
 	opts, database, err := parseURI(uri)
 	if err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func newConnection(uri string) (*connection, error) {
 		ServerHeartbeatSucceeded: func(e *event.ServerHeartbeatSucceededEvent) { c.lastHello.Store(&e.Reply) },
 		ServerHeartbeatFailed:    func(e *event.ServerHeartbeatFailedEvent) { c.lastFailure.Store(&e.Failure) },
 	})
-	if c.client, err = mongo.Connect(opts); err != nil {
+	if c.client, err = mongo.Connect(append(more, opts)...); err != nil {
 		return nil, errInvalidURI
 	}
 	return c, nil

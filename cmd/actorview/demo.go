@@ -13,6 +13,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
+	"github.com/actorview/actorview/actors"
 	"github.com/actorview/actorview/internal/demo"
 	"github.com/actorview/actorview/internal/mongod"
 )
@@ -23,9 +24,10 @@ const (
 )
 
 type demoCommand struct {
-	uri      string
-	duration time.Duration
-	page     string
+	uri         string
+	duration    time.Duration
+	page        string
+	observation observation
 }
 
 func newDemoCommand() *cobra.Command {
@@ -40,7 +42,8 @@ The server is the mongod that ` + mongod.BinaryVariable + ` names, or the one on
 Without either, one is installed into the user's cache with micromamba, mamba
 or conda. The demo ignores ACTORVIEW_URI: it writes only where --uri says.`,
 		Example: `  actorview demo
-  actorview demo --uri mongodb://localhost --duration 1m`,
+  actorview demo --uri mongodb://localhost --duration 1m
+  actorview demo --http localhost:8080 --duration 10m`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// A closed terminal or pipe would otherwise end the process before it cleans up.
@@ -54,10 +57,20 @@ or conda. The demo ignores ACTORVIEW_URI: it writes only where --uri says.`,
 	flags.StringVar(&d.uri, "uri", "", "`URI` of a replica set to use, in a new database that is dropped at the end")
 	flags.Var(durationValue(&d.duration, d.duration), "duration", "how long orders arrive")
 	flags.StringVar(&d.page, "live", demo.DefaultPageAddress, "`address` of the page that follows the views")
+	flags.StringVar(&d.observation.access.Address, "http", "", "serve the inspector at this loopback `address`, such as localhost:8080")
 	return cmd
 }
 
 func (d *demoCommand) run(ctx context.Context) error {
+	if access := d.observation.access; access.Address != "" {
+		if access.Validate() != nil {
+			return errors.New("the demo's --http must be HOST:PORT on loopback, such as localhost:8080")
+		}
+		if err := d.observation.open(ctx); err != nil {
+			return err
+		}
+		defer d.observation.close()
+	}
 	var err error
 	if d.uri == "" {
 		err = d.onThrowawayServer(ctx)
@@ -85,7 +98,7 @@ func (d *demoCommand) onThrowawayServer(ctx context.Context) error {
 }
 
 func (d *demoCommand) inNewDatabase(ctx context.Context, uri string) error {
-	conn, err := newConnection(uri)
+	conn, err := newConnection(uri, d.observation.clientOptions())
 	if err != nil {
 		return err
 	}
@@ -96,7 +109,7 @@ func (d *demoCommand) inNewDatabase(ctx context.Context, uri string) error {
 
 	db := conn.client.Database("actorview_demo_" + bson.NewObjectID().Hex())
 	fmt.Printf("Using the new database %s at %s.\n", db.Name(), conn.hosts())
-	err = demo.Run(ctx, db, demo.Options{Duration: d.duration, Out: os.Stdout, Color: takesColor(os.Stdout), PageAddress: d.page})
+	err = demo.Run(ctx, db, demo.Options{Start: d.start, Duration: d.duration, Out: os.Stdout, Color: takesColor(os.Stdout), PageAddress: d.page})
 	if isUnauthorized(err) { // it could write nothing, and can drop nothing
 		return errors.New("the demo needs a database of its own: put a user with the readWriteAnyDatabase role in the URI, or leave out --uri")
 	}
@@ -109,6 +122,17 @@ func (d *demoCommand) inNewDatabase(ctx context.Context, uri string) error {
 	}
 	fmt.Println("Dropped the database.")
 	return err
+}
+
+// start shows the demo's engine in the inspector, if that is asked for.
+func (d *demoCommand) start(ctx context.Context, config actors.Config) (*actors.Engine, error) {
+	if err := d.observation.attach(&config); err != nil {
+		return nil, err
+	}
+	if server := d.observation.server; server != nil {
+		fmt.Printf("The inspector is at %s while the demo lasts (--duration).\n", server.URL())
+	}
+	return d.observation.watching(actors.Start)(ctx, config)
 }
 
 // dropDatabase falls back on dropping each collection, which needs only the

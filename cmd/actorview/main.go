@@ -51,6 +51,7 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "actorview",
 		Short:         "Keep materialized views in MongoDB up to date, incrementally",
+		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

@@ -31,6 +31,7 @@ type runCommand struct {
 	engine       engineFlags
 	cluster      clusterFlags
 	live         liveFlags
+	observation  observation
 }
 
 func newRunCommand() *cobra.Command {
@@ -64,6 +65,7 @@ users of a machine can see a command line.`,
 	r.engine.register(flags)
 	r.cluster.register(flags)
 	r.live.register(flags)
+	r.observation.register(flags)
 	return cmd
 }
 
@@ -71,7 +73,11 @@ func (r *runCommand) run(ctx context.Context) error {
 	if r.uri == "" {
 		return errors.New("no server is named: give --uri or set ACTORVIEW_URI")
 	}
-	conn, err := newConnection(r.uri)
+	if err := r.observation.open(ctx); err != nil {
+		return err
+	}
+	defer r.observation.close()
+	conn, err := newConnection(r.uri, r.observation.clientOptions())
 	if err != nil {
 		return err
 	}
@@ -96,8 +102,14 @@ func (r *runCommand) run(ctx context.Context) error {
 	defer stopServing()
 	log := newLogger(r.logLevel)
 	config.Logger = &log
+	if err := r.observation.attach(&config); err != nil {
+		return failure{error: err}
+	}
+	if server := r.observation.server; server != nil {
+		log.Info().Str("url", server.URL()).Msg("serving the inspector")
+	}
 
-	if err := r.keepViews(ctx, conn, config, start); err != nil {
+	if err := r.keepViews(ctx, conn, config, r.observation.watching(start)); err != nil {
 		log.Error().Msg(conn.withRemedy(err, database).Error())
 		return failure{error: err, logged: true}
 	}
