@@ -18,7 +18,7 @@ const rosterID = "roster"
 
 var (
 	// ErrNotOwner means that a tenure has ended, or that another keeps it from beginning.
-	ErrNotOwner = errors.New("another process keeps the views")
+	ErrNotOwner = errors.New("this process has no tenure: it missed its beats, or its record in the engine's collection is gone")
 	// ErrOvertaken means that another tenure has begun since the roster was read.
 	ErrOvertaken = errors.New("another process has just joined")
 )
