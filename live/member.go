@@ -1,9 +1,7 @@
 package live
 
 import (
-	"bytes"
 	"errors"
-	"slices"
 
 	"github.com/actorview/actorview/view"
 )
@@ -42,15 +40,9 @@ type member struct {
 	seq   int64
 	state view.State
 	// held are the rows that it had when it was unsettled, unless it wants the whole result.
-	held       map[string]heldRow
+	held       *rowSet
 	wantsWhole bool
 	visited    uint64
-}
-
-type heldRow struct {
-	row *Row
-	// drifted means that the subscriber may have merged volatile values into it.
-	drifted bool
 }
 
 func (s *scope) sourceOf(m *member) source {
@@ -73,24 +65,13 @@ func (s *scope) sourceOf(m *member) source {
 	return from
 }
 
-// rows returns the rows of the member's topics, by name.
-func (m *member) rows() map[string]heldRow {
-	rows := map[string]heldRow{}
-	for _, t := range m.topics {
-		for e := range t.entries {
-			rows[e.row.name] = heldRow{e.row, e.drifted}
-		}
-	}
-	return rows
-}
-
 // unsettle takes a member out of its topics, and remembers what it holds.
 func (s *scope) unsettle(m *member) {
 	if s.unsettled.has(m) {
 		return
 	}
 	if !m.wantsWhole {
-		m.held = m.rows()
+		m.held = s.sets.union(m.topics)
 	}
 	s.detach(m)
 	s.unsettled[m], s.interrupted = struct{}{}, true
@@ -122,21 +103,12 @@ func (s *scope) dismiss(m *member) {
 }
 
 // catchUp sends what takes the member from the rows that it held to those of its topics.
-func (m *member) catchUp(state view.State, seq int64) {
-	update, rows := Update{Whole: m.wantsWhole}, m.rows()
-	for name, now := range rows {
-		before, had := m.held[name]
-		if m.wantsWhole || !had || before.row != now.row && (before.drifted || !bytes.Equal(before.row.result, now.row.result)) {
-			update.Changed = append(update.Changed, now.row)
-		}
+func (s *scope) catchUp(m *member, state view.State, seq int64) {
+	if m.wantsWhole {
+		m.held = noRows
 	}
-	for name, before := range m.held {
-		if _, kept := rows[name]; !kept && !m.wantsWhole {
-			update.Removed = append(update.Removed, before.row)
-		}
-	}
-	slices.SortFunc(update.Changed, byName)
-	slices.SortFunc(update.Removed, byName)
+	update := s.sets.change(m.held, s.sets.union(m.topics))
+	update.Whole = m.wantsWhole
 	news := update.Whole || state != m.state || len(update.Changed)+len(update.Removed) > 0
 	if m.state, m.held, m.wantsWhole = state, nil, false; news {
 		m.send(update, seq)

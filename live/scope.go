@@ -45,6 +45,7 @@ type scope struct {
 	// idleTopics and idleGrants may have no member left.
 	idleTopics []*topic
 	idleGrants []*grants
+	sets       rowSets
 	// early are volatile changes on top of commits that have not arrived yet.
 	early []*volatileMessage
 	// visit numbers the visits of members, so that one in several topics gets a row once.
@@ -208,6 +209,7 @@ func (s *scope) commit(f *feed, rows []rowChange) {
 		s.dropFeed(f) // Loading it again tells whose fault this is.
 		return
 	}
+	s.sets = rowSets{}
 	seq, updates := s.views[f.view].seq, map[*member]*Update{}
 	updateOf := func(m *member) *Update {
 		if updates[m] == nil {

@@ -160,11 +160,11 @@ func (s *scope) feedOf(on shelf) *feed {
 // its rows but stays, since the next edit may mend it.
 func (s *scope) conclude(m *member, fault error) {
 	seq := s.views[m.source.shelf.view].seq
-	if fault == nil && !s.key.isView() && m.exceeds(s.hub.config.MaxRows) {
+	if fault == nil && !s.key.isView() && s.hasTooManyRows(m) {
 		fault = errTooManyRows
 	}
 	if fault == nil {
-		m.catchUp(m.source.state, seq)
+		s.catchUp(m, m.source.state, seq)
 		return
 	}
 	if !s.key.isView() && !errors.Is(fault, errUnknownName) && !errors.Is(fault, errInvalidParams) {
@@ -176,16 +176,15 @@ func (s *scope) conclude(m *member, fault error) {
 		return
 	}
 	s.detachTopics(m) // A change of its grants can mend it too.
-	m.catchUp(view.StateErrored, seq)
+	s.catchUp(m, view.StateErrored, seq)
 }
 
-// exceeds reports whether the member's topics have more rows than that between them.
-func (m *member) exceeds(limit int) bool {
-	withRepeats := 0
+func (s *scope) hasTooManyRows(m *member) bool {
+	limit, withRepeats := s.hub.config.MaxRows, 0
 	for _, t := range m.topics {
 		withRepeats += len(t.entries)
 	}
-	return withRepeats > limit && len(m.rows()) > limit
+	return withRepeats > limit && len(s.sets.union(m.topics).byName) > limit
 }
 
 // retryLater asks for a step to the present, since the snapshot at the scope's time may be gone.
@@ -219,5 +218,5 @@ func (s *scope) prune() {
 			}
 		}
 	}
-	s.idleTopics, s.idleGrants = nil, nil
+	s.idleTopics, s.idleGrants, s.sets = nil, nil, rowSets{}
 }

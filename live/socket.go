@@ -40,8 +40,10 @@ type socket struct {
 	identity *Identity
 	// deadline closes the socket, also while a write is stuck.
 	deadline *time.Timer
-	lines    map[*Subscription]*line
-	lastID   int
+	// stuck runs during a write. It costs less than a context for each.
+	stuck  *time.Timer
+	lines  map[*Subscription]*line
+	lastID int
 	// unanswered counts the lines that await their first result.
 	unanswered int
 	buffer     []byte
@@ -65,6 +67,8 @@ type line struct {
 func newSocket(h *handler, conn *websocket.Conn) *socket {
 	s := &socket{handler: h, conn: conn, lines: map[*Subscription]*line{}, wake: make(signal, 1), listed: set[*Subscription]{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.stuck = time.AfterFunc(writeTimeout, s.cancel)
+	s.stuck.Stop()
 	return s
 }
 
@@ -160,9 +164,9 @@ func (s *socket) write(message []byte) {
 		s.close(CloseTokenExpired, reasonExpired)
 		return
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, writeTimeout)
-	defer cancel()
-	if err := s.conn.Write(ctx, websocket.MessageText, message); err != nil {
+	s.stuck.Reset(writeTimeout)
+	defer s.stuck.Stop()
+	if err := s.conn.Write(s.ctx, websocket.MessageText, message); err != nil {
 		s.cancel()
 	}
 }

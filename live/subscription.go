@@ -17,6 +17,7 @@ const (
 )
 
 // Update is one step of a subscription. One with no rows tells of a new State.
+// Subscribers share its slices, so copy one before sorting it.
 type Update struct {
 	// Seq is that of the view's commit. It never falls. It repeats when the
 	// rows change without a commit, as when the view is deleted.

@@ -70,7 +70,7 @@ func (c *volatileMessage) deliver(s *scope) {
 		return
 	}
 	change := &Volatile{Key: e.row.Key(), Fields: c.fields}
-	e.drifted = true
+	e.drifted, s.sets = true, rowSets{}
 	s.visit++
 	// With these values the row may be outside a topic that is chosen by them.
 	sure := slices.DeleteFunc(slices.Clone(e.topics), func(t *topic) bool { return t.isChosenBy(c.fields) })
