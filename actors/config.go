@@ -9,6 +9,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 	"github.com/jonboulle/clockwork"
 	"github.com/rs/zerolog"
+	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.opentelemetry.io/otel/metric"
 	metricnoop "go.opentelemetry.io/otel/metric/noop"
@@ -88,6 +89,9 @@ type Config struct {
 	MeterProvider metric.MeterProvider
 	// OnRun is told of each finished run, from many goroutines. It must not block.
 	OnRun func(Run)
+	// OnVolatile is told of each change of a row's volatile fields that is not stored
+	// yet, on any member of the cluster. It must not block. live.Hub.Volatile fits it.
+	OnVolatile func(id view.ID, seq int64, storedID bson.RawValue, fields bson.Raw)
 }
 
 // Run reports one attempt to bring a view up to date.

@@ -32,7 +32,7 @@ func (t *tenure) watch() {
 	killed := map[bson.ObjectID]bool{}
 	var offered *ledger.Roster
 	if t.network != nil {
-		defer t.network.Publish(t.id, nil, nil)
+		defer t.network.Publish(t.id, nil, nil, nil)
 	}
 	for {
 		switch {
@@ -51,7 +51,7 @@ func (t *tenure) watch() {
 			if t.network == nil {
 				return
 			}
-			t.network.Publish(t.id, roster.Live(), t.answerPeer)
+			t.network.Publish(t.id, roster.Live(), t.answerPeer, t.hear)
 		}
 		if sleep(t.ctx, rosterPoll); t.ctx.Err() != nil {
 			return

@@ -24,6 +24,7 @@ type network struct {
 	cluster  *protocluster.Cluster
 	root     *actor.RootContext
 	provider *provider
+	lookup   *lookup
 	hangUp   context.CancelFunc
 	starting sync.WaitGroup
 	closing  sync.Once
@@ -43,8 +44,8 @@ func listen(config Config, logger *zerolog.Logger) (*network, error) {
 	}
 	system := actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger { return remotingLog(logger) }))
 	ctx, hangUp := context.WithCancel(context.Background())
-	n := &network{root: system.Root, provider: &provider{started: make(chan struct{})}, hangUp: hangUp}
-	settings := protocluster.Configure("actorview", n.provider, &lookup{}, config.remoting(ctx))
+	n := &network{root: system.Root, lookup: &lookup{}, provider: &provider{started: make(chan struct{})}, hangUp: hangUp}
+	settings := protocluster.Configure("actorview", n.provider, n.lookup, config.remoting(ctx))
 	// Gossip would judge members by heartbeats of its own, and block a slow one for good.
 	settings.GossipInterval = math.MaxInt64
 	n.cluster = protocluster.New(system, settings)
@@ -71,7 +72,7 @@ func listen(config Config, logger *zerolog.Logger) (*network, error) {
 func (n *network) Address() string { return n.cluster.ActorSystem.Address() }
 
 // Publish implements peer.Network.
-func (n *network) Publish(self bson.ObjectID, members []ledger.Tenure, serve peer.Server) {
+func (n *network) Publish(self bson.ObjectID, members []ledger.Tenure, serve peer.Server, hear func(peer.News)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if len(members) == 0 {
@@ -83,7 +84,13 @@ func (n *network) Publish(self bson.ObjectID, members []ledger.Tenure, serve pee
 		return
 	}
 	if n.desk == nil {
-		props := actor.PropsFromFunc(func(ctx actor.Context) { n.attend(ctx, serve) })
+		props := actor.PropsFromFunc(func(ctx actor.Context) {
+			if ctx.Sender() == nil {
+				listenTo(ctx, hear)
+			} else {
+				n.attend(ctx, serve)
+			}
+		})
 		n.desk, _ = n.root.SpawnNamed(props, deskName(self)) // No tenure comes twice, so the name is free.
 	}
 	n.provider.publish(members)
@@ -92,7 +99,7 @@ func (n *network) Publish(self bson.ObjectID, members []ledger.Tenure, serve pee
 func (n *network) attend(ctx actor.Context, serve peer.Server) {
 	var question peer.Question
 	message, ok := ctx.Message().(*wrapperspb.BytesValue)
-	if asker := ctx.Sender(); ok && asker != nil && bson.Unmarshal(message.Value, &question) == nil && !question.View.IsZero() {
+	if asker := ctx.Sender(); ok && bson.Unmarshal(message.Value, &question) == nil && !question.View.IsZero() {
 		var span trace.SpanContext
 		if header := ctx.MessageHeader(); header != nil {
 			span = trace.SpanContextFromContext(traceparent.Extract(header.ToMap()))
@@ -134,7 +141,7 @@ func (n *network) Ask(ctx context.Context, partition string, question peer.Quest
 	}
 }
 
-func wrap[T peer.Question | peer.Reply](message T) *wrapperspb.BytesValue {
+func wrap[T peer.Question | peer.Reply | peer.News](message T) *wrapperspb.BytesValue {
 	data, _ := bson.Marshal(message) // If it fails, the receiver takes nothing from the empty message.
 	return wrapperspb.Bytes(data)
 }

@@ -42,6 +42,20 @@ func (v *View) Hash() string {
 	return hex.EncodeToString(sum[:16])
 }
 
+// Lateness tells from their stored statuses which of two views came to a target
+// first: the one with the lower number, from 0 to 3.
+func (v *View) Lateness(status view.Status) int {
+	switch {
+	case v.Plan != nil && status.Definition == v.Hash(): // It has written there as it is.
+		return 0
+	case status.State == view.StateOK:
+		return 1
+	case !status.Generation.IsZero():
+		return 2
+	}
+	return 3
+}
+
 // Same reports whether the rows and state kept for one view serve the other.
 func (v *View) Same(other *View) bool {
 	return slices.Equal(v.Fields, other.Fields) && fmt.Sprint(v.Fault) == fmt.Sprint(other.Fault) &&

@@ -3,6 +3,8 @@ package router
 import (
 	"context"
 	"time"
+
+	"github.com/actorview/actorview/internal/changes"
 )
 
 const (
@@ -21,7 +23,7 @@ type pacer struct{ restUntil time.Time }
 
 func (p *pacer) note(events int) {
 	p.restUntil = time.Now().Add(min(time.Duration(events)*restPerEvent, maxRest))
-	if events >= fetchSize/2 { // The stream is behind, so the next batch is large anyway.
+	if events >= changes.FetchSize/2 { // The stream is behind, so the next batch is large anyway.
 		p.restUntil = time.Time{}
 	}
 }

@@ -127,21 +127,8 @@ func (r *registry) reload(docs []bson.Raw) {
 		r.remove(id)
 	}
 	for _, entries := range r.partitions {
-		slices.SortStableFunc(entries, func(a, b *entry) int { return a.lateness() - b.lateness() })
+		slices.SortStableFunc(entries, func(a, b *entry) int { return a.planned.Lateness(a.status) - b.planned.Lateness(b.status) })
 	}
-}
-
-// lateness tells from the stored status which of two views came to a target first.
-func (e *entry) lateness() int {
-	switch {
-	case e.planned.Plan != nil && e.status.Definition == e.planned.Hash(): // It has written there as it is.
-		return 0
-	case e.status.State == view.StateOK:
-		return 1
-	case !e.status.Generation.IsZero():
-		return 2
-	}
-	return 3
 }
 
 func (r *registry) put(doc bson.Raw) {

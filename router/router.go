@@ -15,6 +15,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/actorview/actorview/adhoc"
+	"github.com/actorview/actorview/internal/changes"
 	"github.com/actorview/actorview/internal/ledger"
 	"github.com/actorview/actorview/internal/panics"
 	"github.com/actorview/actorview/internal/server"
@@ -57,7 +58,7 @@ type Router struct {
 	pacer  pacer
 	// frontier is that of the last batch. It is zero when the router must start afresh.
 	frontier bson.Timestamp
-	// silences counts the streams since the last batch that ended with errSilent.
+	// silences counts the streams since the last batch that ended with changes.ErrSilent.
 	silences int
 }
 
@@ -85,10 +86,10 @@ func (r *Router) Next(ctx context.Context) (batch *Batch, err error) {
 	}
 	if err != nil {
 		r.Close(ctx)
-		if errors.Is(err, errSilent) {
+		if errors.Is(err, changes.ErrSilent) {
 			r.silences++
 		}
-		if errors.Is(err, errCannotResume) || r.silences >= maxSilences {
+		if errors.Is(err, changes.ErrCannotResume) || r.silences >= maxSilences {
 			r.frontier = bson.Timestamp{}
 		}
 		return nil, err
@@ -100,7 +101,7 @@ func (r *Router) Next(ctx context.Context) (batch *Batch, err error) {
 // Close closes the stream.
 func (r *Router) Close(ctx context.Context) {
 	if r.stream != nil {
-		server.CloseCursor(ctx, r.stream.cursor)
+		r.stream.cursor.Close(ctx)
 		r.stream = nil
 	}
 }
@@ -208,7 +209,7 @@ func (r *Router) digest(ctx context.Context, events []event, from, to bson.Times
 	for _, s := range strands {
 		news := r.gather(s.events, from, to)
 		if news.viewsReplaced {
-			return nil, fmt.Errorf("%w: the views collection was dropped or replaced", errCannotResume)
+			return nil, fmt.Errorf("%w: the views collection was dropped or replaced", changes.ErrCannotResume)
 		}
 		for _, e := range s.events {
 			if e.operation == overflow { // It was gathered as a drop is.
@@ -246,7 +247,7 @@ func (r *Router) redefine(ctx context.Context, news *news, batch *Batch) error {
 		return nil
 	})
 	if server.HasCode(err, server.SnapshotTooOld, server.SnapshotUnavailable) {
-		return fmt.Errorf("%w: %w", errCannotResume, err)
+		return fmt.Errorf("%w: %w", changes.ErrCannotResume, err)
 	} else if err != nil {
 		return fmt.Errorf("read the views: %w", err)
 	}

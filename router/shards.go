@@ -2,16 +2,14 @@ package router
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
+	"github.com/actorview/actorview/internal/changes"
 	"github.com/actorview/actorview/internal/ledger"
-	"github.com/actorview/actorview/internal/raw"
-	"github.com/actorview/actorview/internal/server"
 	"github.com/actorview/actorview/internal/value"
 )
 
@@ -20,6 +18,8 @@ const (
 	shardAwait = 50 * time.Millisecond
 	// prodEvery is the longest that an idle shard holds events back.
 	prodEvery = time.Second
+	// prodTimeout is how long the servers may take over that before the stream counts as failed.
+	prodTimeout = 10 * time.Second
 )
 
 // shards keeps a stream through mongos moving. mongos passes an event on only
@@ -41,6 +41,8 @@ func (s *shards) prod(ctx context.Context, open []event) error {
 	if !waits && time.Since(s.proddedAt) < prodEvery {
 		return nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, prodTimeout)
+	defer cancel()
 	if waits {
 		if _, err := s.ledger.Mark(ctx); err != nil {
 			return err
@@ -48,29 +50,7 @@ func (s *shards) prod(ctx context.Context, open []event) error {
 		s.marked = open[0].time
 	}
 	s.proddedAt = time.Now()
-	if err := s.advanceOplogs(ctx); err != nil {
-		return fmt.Errorf("wake idle shards: %w", err)
-	}
-	return nil
-}
-
-// advanceOplogs opens a stream and closes it again. That reaches the very
-// servers that the real one waits for, and needs no further privilege. Asked to
-// read after a time that it has not reached, each writes a no-op.
-func (s *shards) advanceOplogs(ctx context.Context) error {
-	reply, err := s.db.RunCommand(ctx, raw.D("ping", 1)).Raw()
-	if err != nil {
-		return err
-	}
-	var now bson.Timestamp
-	now.T, now.I, _ = reply.Lookup("$clusterTime", "clusterTime").TimestampOK()
-	cursor, err := s.db.RunCommandCursor(ctx, raw.D(
-		"aggregate", 1, "pipeline", bson.A{raw.D("$changeStream", bson.D{})}, "cursor", raw.D("batchSize", 0),
-		"readConcern", raw.D("level", "majority", "afterClusterTime", now)))
-	if err == nil {
-		server.CloseCursor(ctx, cursor)
-	}
-	return err
+	return changes.WakeShards(ctx, s.db)
 }
 
 // A strand is events that can be summed up by document id.

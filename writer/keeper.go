@@ -204,10 +204,11 @@ func (r *run) conclude(ctx context.Context, err error) {
 	r.result.Outcome, r.result.Err = Done, err
 	if err == nil {
 		r.interruptions = 0
-		for _, v := range r.volatile {
-			if v.Seq = r.status.Seq; r.options.OnVolatile != nil {
-				r.options.OnVolatile(v)
-			}
+		for i := range r.volatile {
+			r.volatile[i].Seq = r.status.Seq
+		}
+		if len(r.volatile) > 0 {
+			r.options.OnVolatile(r.volatile)
 		}
 		return
 	}

@@ -40,8 +40,8 @@ type Options struct {
 	Owner string
 	// Relieved reports that a lease's owner no longer keeps the view, so that its lease need not be waited out. It may be nil.
 	Relieved func(owner string) bool
-	// OnVolatile is told of changes of volatile fields that are held. It may be nil, and must not block.
-	OnVolatile func(Volatile)
+	// OnVolatile is told of a run's changes of volatile fields that are held. It must not block.
+	OnVolatile func([]Volatile)
 	// MayCommit is asked last before each commit. An error aborts it.
 	MayCommit func() error
 }

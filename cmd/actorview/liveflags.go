@@ -57,6 +57,7 @@ func (l *liveFlags) serving(start starter) (_ starter, stop func(), err error) {
 		if err := server.start(ctx, config); err != nil {
 			return nil, err
 		}
+		config.OnVolatile = server.hub.Volatile
 		return start(ctx, config)
 	}, server.stop, nil
 }

@@ -69,7 +69,7 @@ func newGraph(docs []bson.Raw, catalog guard.Catalog, options planner.Options) *
 	var arrivals [4][]*View
 	for _, doc := range docs {
 		v := g.parse(doc, plans)
-		rank := v.lateness()
+		rank := v.Lateness(v.Status)
 		arrivals[rank], g.byID[v.ID] = append(arrivals[rank], v), v
 	}
 	g.Views = slices.Concat(arrivals[:]...)
@@ -88,19 +88,6 @@ func newGraph(docs []bson.Raw, catalog guard.Catalog, options planner.Options) *
 		}
 	}
 	return g
-}
-
-// lateness tells which of two views came to a target first, as an engine does at its start.
-func (v *View) lateness() int {
-	switch {
-	case v.isBuilt():
-		return 0
-	case v.Status.State == view.StateOK:
-		return 1
-	case !v.Status.Generation.IsZero():
-		return 2
-	}
-	return 3
 }
 
 type planned struct {

@@ -16,11 +16,13 @@ type Network interface {
 	// Address is where the others reach this member.
 	Address() string
 	// Publish tells who the members are. Questions to self go to serve, each on
-	// a goroutine of its own. With no members, this one has left.
-	Publish(self bson.ObjectID, members []ledger.Tenure, serve Server)
+	// a goroutine of its own, and news to hear. With no members, this one has left.
+	Publish(self bson.ObjectID, members []ledger.Tenure, serve Server, hear func(News))
 	// Ask puts a question to the member that keeps a partition, given as its
 	// value.Key. If none replies before ctx ends, it returns the zero Reply.
 	Ask(ctx context.Context, partition string, question Question) Reply
+	// Tell sends news to the other members. It does not block, and news can be lost.
+	Tell(news News)
 	// Close ends all connections. It can be called again.
 	Close()
 }
@@ -52,4 +54,18 @@ type Reply struct {
 	Cause string `bson:"cause,omitempty"`
 	// Outside are the views of other partitions that it reads, for which the verdict does not speak.
 	Outside []bson.RawValue `bson:"outside,omitempty"`
+}
+
+// News is the changes of one view's volatile fields, which are not stored yet.
+type News struct {
+	View bson.RawValue `bson:"view"`
+	// Seq is that of the view's last commit.
+	Seq  int64     `bson:"seq"`
+	Rows []RowNews `bson:"rows"`
+}
+
+// RowNews has a row's stored _id, and its new values under their dotted paths.
+type RowNews struct {
+	Key    bson.RawValue `bson:"key"`
+	Fields bson.Raw      `bson:"fields"`
 }
