@@ -92,12 +92,15 @@ type directory struct {
 	scopes      map[scopeKey]*scope
 	// audience lists the scopes that want the rows of a partition.
 	audience multimap[partitionKey, *scope]
+	// wanted counts the subscriptions of each name. That includes a name with no
+	// subscribable, since one may appear before the scope gets to refuse it.
+	wanted map[string]int
 }
 
 func newDirectory() directory {
 	return directory{
 		views: map[view.ID]viewState{}, byPartition: multimap[partitionKey, view.ID]{},
-		scopes: map[scopeKey]*scope{}, audience: multimap[partitionKey, *scope]{},
+		scopes: map[scopeKey]*scope{}, audience: multimap[partitionKey, *scope]{}, wanted: map[string]int{},
 	}
 }
 
@@ -171,8 +174,18 @@ func (d *directory) add(s *scope) {
 	}
 }
 
+func (d *directory) admit(sub *Subscription, s *scope) {
+	sub.scope = s
+	s.admitted++
+	d.wanted[sub.demand.name]++
+}
+
 // release counts a subscription out of its scope. The last one ends the scope.
-func (d *directory) release(s *scope) {
+func (d *directory) release(sub *Subscription) {
+	s, name := sub.scope, sub.demand.name
+	if d.wanted[name]--; d.wanted[name] == 0 {
+		delete(d.wanted, name)
+	}
 	if s.admitted--; s.admitted > 0 {
 		return
 	}

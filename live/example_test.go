@@ -97,7 +97,7 @@ func ExampleHub_Handler() {
 	token := must(jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString(secret))
 	conn, _, err := websocket.Dial(ctx, server.URL+"/live", nil)
 	check(err)
-	defer conn.CloseNow()
+	defer conn.Close(websocket.StatusNormalClosure, "")
 	call := func(method string, params map[string]string) (rows []map[string]any) {
 		check(wsjson.Write(ctx, conn, map[string]any{"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
 		var response struct {

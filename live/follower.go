@@ -45,8 +45,6 @@ type follower struct {
 	// frontier is the time through which scopes have been told. It is zero when the follower must start afresh.
 	frontier bson.Timestamp
 	offers   offers
-	// used names the subscribables that have had a subscriber.
-	used set[string]
 
 	// waiting are the requests that are answered once the frontier reaches due.
 	waiting []request
@@ -72,7 +70,7 @@ func startFollower(ctx context.Context, h *Hub) (*follower, error) {
 	case hello.WireVersion < server.Wire60 || hello.ReplicaSet == "" && !hello.Sharded():
 		return nil, errors.New("the server must be a replica set (one node is enough) or a sharded cluster, of MongoDB 6.0 or later")
 	}
-	f := &follower{hub: h, db: h.config.Database, layout: h.config.Layout, sharded: hello.Sharded(), used: set[string]{}}
+	f := &follower{hub: h, db: h.config.Database, layout: h.config.Layout, sharded: hello.Sharded()}
 	return backoff.Retry(ctx, func() (*follower, error) {
 		err := f.open(ctx)
 		if err != nil && !server.IsPassing(err) {
@@ -244,7 +242,9 @@ func (f *follower) prodShards(ctx context.Context, through bson.Timestamp) (err 
 // needed returns the collections that the subscriptions depend on.
 func (f *follower) needed() watchlist {
 	needed := watchlist{targets: set[string]{}, vias: set[string]{}}
-	for name := range f.used {
+	f.hub.mu.Lock()
+	defer f.hub.mu.Unlock()
+	for name := range f.hub.directory.wanted {
 		if offered := f.offers[name]; offered != nil && offered.fault == nil {
 			needed.targets[offered.Target] = struct{}{}
 			for _, rule := range offered.Allow {
@@ -254,8 +254,6 @@ func (f *follower) needed() watchlist {
 			}
 		}
 	}
-	f.hub.mu.Lock()
-	defer f.hub.mu.Unlock()
 	for key := range f.hub.directory.scopes {
 		if v := f.hub.directory.views[key.view]; key.isView() && v.isPlaced() {
 			needed.targets[v.target] = struct{}{}

@@ -256,10 +256,8 @@ func (f *follower) answer(requests []request) {
 			h.directory.add(s)
 			f.reset(s)
 		}
-		if f.offers[sub.demand.name] != nil {
-			f.used[sub.demand.name] = struct{}{}
-		}
-		sub.scope, s.admitted, joining[s] = s, s.admitted+1, append(joining[s], sub)
+		h.directory.admit(sub, s)
+		joining[s] = append(joining[s], sub)
 	}
 	for s, subscriptions := range joining {
 		s.mailbox.post(&step{at: f.frontier}, joinMessage(subscriptions))

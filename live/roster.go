@@ -159,8 +159,8 @@ func (s *scope) confine(ctx context.Context, r *roster) ([]bson.Raw, error) {
 	if err != nil {
 		return nil, err
 	}
-	if catalog[name].ViewOn != "" || catalog[name].TimeSeries {
-		return nil, fmt.Errorf("the via collection %s is a MongoDB view or a time series, whose changes cannot be followed; name a plain collection", name)
+	if catalog[name].ViewOn != "" || catalog[name].TimeSeries || catalog[name].Capped {
+		return nil, fmt.Errorf("the via collection %s is a MongoDB view, a time series or capped, so its changes cannot be followed; name a plain collection", name)
 	}
 	query, err := guard.Check([]string{name}, r.via.pipeline(), nil)
 	if err != nil {

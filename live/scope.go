@@ -105,6 +105,7 @@ func (r resendMessage) deliver(s *scope) {
 // deliver first unsettles the members whose rights or source change, while the
 // feeds still show what those hold. The others then get the commit's rows.
 func (st *step) deliver(s *scope) {
+	s.prune() // The stream may no longer cover what nobody uses, so that must not be taken up again.
 	s.at = st.at
 	if s.redefine(st) {
 		s.rearrange()

@@ -101,7 +101,7 @@ func (s *Subscription) Close() {
 	defer s.hub.mu.Unlock()
 	if !s.closed && s.scope != nil {
 		s.scope.mailbox.post(leaveMessage{s})
-		s.hub.directory.release(s.scope)
+		s.hub.directory.release(s)
 	}
 	s.closed = true
 }

@@ -128,8 +128,8 @@ func (b *bench) gather(url string) *audience {
 	for user := range sockets {
 		conn := must(wire.Dial(ctx, url))
 		clients.Go(func() {
-			defer conn.CloseNow()
 			cancel(a.attend(conn, user, ready))
+			_ = conn.CloseNow() // The end of ctx may have closed it.
 		})
 	}
 	a.await(ready, subscriptions)

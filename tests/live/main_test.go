@@ -207,7 +207,11 @@ func (c *client) requireRefused(code int, method, params string) {
 
 func (c *client) subscribe(name, params string) *mirror {
 	c.T.Helper()
-	response := c.call("subscribe_"+name, params)
+	return c.mirror(c.call("subscribe_"+name, params))
+}
+
+func (c *client) mirror(response wire.Message) *mirror {
+	c.T.Helper()
 	require.Nil(c.T, response.Error, response.Text)
 	require.NotNil(c.T, response.Result.Data, response.Text)
 	m := &mirror{client: c, id: response.Result.SubscriptionID, state: "ok"}

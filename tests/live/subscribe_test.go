@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -246,4 +247,44 @@ func TestOnAShardedCluster(t *testing.T) {
 	r.Engine.Close() // The hub keeps its stream moving by itself.
 	r.Delete("acts_for", `{}`)
 	require.Equal(t, "[]", m.next())
+}
+
+func TestASubscribableThatAppearsWhileASubscriberWaits(t *testing.T) {
+	r := withItems(t, actors.Config{}, `{"_id": 1, "_part": "a", "org": 10}`)
+	r.Insert("acts_for", `{"_part": "a", "user": "ann", "org": 10}`)
+	offer(r, "all", toEveryone)
+	reading, release := make(chan struct{}), make(chan struct{})
+	var once sync.Once
+	monitor := &event.CommandMonitor{Started: func(ctx context.Context, e *event.CommandStartedEvent) {
+		if collection, _ := e.Command.Lookup("aggregate").StringValueOK(); collection == "rows" {
+			once.Do(func() {
+				close(reading)
+				select {
+				case <-release:
+				case <-ctx.Done():
+				}
+			})
+		}
+	}}
+	db := mongotest.Connect(t, mongotest.URI(t), options.Client().SetMonitor(monitor)).Database(r.DB.Name())
+	s := serve(r, live.Config{Database: db}, live.HandlerConfig{})
+	slow, early, neighbor := s.login(user("bob")), s.login(user("ann")), s.login(`{"sub": "cy", "part": "b"}`)
+	_, err := slow.conn.Send(r.Context(), "subscribe_all", "{}")
+	require.NoError(t, err)
+	<-reading
+
+	_, err = early.conn.Send(r.Context(), "subscribe_late", "{}")
+	require.NoError(t, err)
+	early.requireRefused(live.CodeMethodNotFound, "other", "{}") // The hub has the request.
+	neighbor.requireSilence()                                    // It has admitted it, and the read holds up no other partition.
+	offer(r, "late", `"allow": [`+throughOrg+`]`)
+	neighbor.requireSilence()
+	close(release)
+
+	m := early.mirror(early.receive())
+	require.Equal(t, "[1]", m.ids())
+	r.Delete("acts_for", `{}`)
+	neighbor.requireSilence()
+	require.Equal(t, "[]", early.subscribe("late", "{}").ids())
+	require.Equal(t, "[]", m.ids())
 }
