@@ -47,7 +47,7 @@ func tracing(b *bench) {
 			}
 		}
 		for i, way := range ways[1:] {
-			b.table.times(fmt.Sprintf("tracing, a write to %d views", reached), "", way.name+" / off", samples[i+1].median(), samples[0].median(), way.goal)
+			b.table.times(fmt.Sprintf("tracing, a write to %d of %d views", reached, partitions), "", way.name+" / off", samples[i+1].median(), samples[0].median(), way.goal)
 		}
 	}
 }
