@@ -29,6 +29,7 @@ type served struct {
 
 func serve(t *testing.T, uri, database string, flags ...string) served {
 	process := binary.Run(t, uri, database, append([]string{"--http", "127.0.0.1:0"}, flags...)...)
+	t.Cleanup(func() { stop(t, process) })
 	return served{process, t, process.AwaitMessage("serving the inspector").Field("url")}
 }
 
@@ -115,6 +116,8 @@ func TestAHeldUpViewShowsAsBacklogAndLag(t *testing.T) {
 func TestProbesFollowTheServerAndAStandbyIsReady(t *testing.T) {
 	server := mongotest.Dedicated(t, mongod.Options{})
 	active, standby := serve(t, server.URI(), "shop"), serve(t, server.URI(), "shop")
+	defer active.Kill() // They will have no server to drain to.
+	defer standby.Kill()
 	sums, _ := standby.metrics()
 	require.Contains(t, sums, "active")
 	require.Zero(t, sums["active"])

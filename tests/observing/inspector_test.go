@@ -93,7 +93,7 @@ func TestTheInspectorShowsWhyAViewIsBroken(t *testing.T) {
 	require.True(t, browser.Evaluate[bool](page, `performance.getEntriesByType("resource").every(entry => new URL(entry.name).origin === location.origin)`))
 	photograph(t, page)
 
-	s.Kill()
+	stop(t, s.Process)
 	awaitText(page, "#trouble", "does not answer")
 }
 
@@ -167,6 +167,5 @@ func TestTheDemoServesTheInspector(t *testing.T) {
 		_, traces := s.request(http.MethodGet, "api/traces")
 		return strings.Contains(graph, `"counts":{"ok":6}`) && strings.Contains(traces, `"runs":2`)
 	}, rig.Patience, 100*time.Millisecond)
-	demo.Signal(os.Interrupt)
-	require.Zero(t, demo.Wait())
+	stop(t, demo)
 }

@@ -3,7 +3,10 @@ package observing
 
 import (
 	"fmt"
+	"os"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/actorview/actorview/internal/mongotest"
 	"github.com/actorview/actorview/tests/internal/binary"
@@ -13,6 +16,17 @@ import (
 func TestMain(m *testing.M) {
 	defer binary.Remove()
 	mongotest.Main(m)
+}
+
+// stop ends a process in good order, unless it has ended. One that is killed
+// can leave a transaction open, which would hold up the drop of its database.
+func stop(t *testing.T, process *binary.Process) {
+	select {
+	case <-process.Exited():
+	default:
+		process.Signal(os.Interrupt)
+		require.Zero(t, process.Wait())
+	}
 }
 
 // secret is in every order, and must be in no span.

@@ -8,7 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -129,8 +129,7 @@ func TestTheBinaryExportsTheTreeOfOneWrite(t *testing.T) {
 
 			r.Update("orders", `{}`, `{"$inc": {"amount": 1}}`)
 			require.Eventually(t, func() bool { return r.Status("total-a").Seq > built }, rig.Patience, 10*time.Millisecond)
-			process.Signal(os.Interrupt)
-			require.Zero(t, process.Wait())
+			stop(t, process)
 
 			received.mu.Lock()
 			defer received.mu.Unlock()
@@ -146,4 +145,28 @@ func TestTheBinaryExportsTheTreeOfOneWrite(t *testing.T) {
 			require.NotContains(t, string(received.bytes), secret)
 		})
 	}
+}
+
+// The members are processes, since Proto.Actor's cluster has data races of its own.
+func TestAWaitIsTracedAcrossMembers(t *testing.T) {
+	var received receiver
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", received.listen(t, "http/protobuf"))
+	t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf")
+	t.Setenv("OTEL_BSP_MAX_QUEUE_SIZE", "100000")
+	r := rig.New(t)
+	arguments := []string{"run", "-buildvcs=false", "../internal/asker", mongotest.URI(t), r.DB.Name()}
+	for i := range 24 { // So many that each member keeps some.
+		defineShops(r, fmt.Sprint("shop", i))
+		arguments = append(arguments, fmt.Sprint("sales-shop", i))
+	}
+	keeper := binary.Run(t, mongotest.URI(t), r.DB.Name(), "--cluster")
+	output, err := exec.CommandContext(t.Context(), "go", arguments...).CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	stop(t, keeper)
+
+	received.mu.Lock()
+	defer received.mu.Unlock()
+	i := slices.IndexFunc(received.spans, func(span *otlp.Span) bool { return span.Name == "request" })
+	require.NotEqual(t, -1, i)
+	require.Contains(t, received.tree(received.spans[i].TraceId, received.spans[i].SpanId, ""), " actorview.ask\n  actorview.answer\n")
 }

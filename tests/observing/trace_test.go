@@ -15,10 +15,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/actorview/actorview/actors"
-	"github.com/actorview/actorview/cluster"
 	"github.com/actorview/actorview/internal/mongotest"
 	"github.com/actorview/actorview/tests/internal/rig"
-	"github.com/actorview/actorview/view"
 )
 
 // host embeds the engine, with its own provider and client.
@@ -180,30 +178,4 @@ func TestAFallbackStaysInItsTraceAndQuotesNoDocument(t *testing.T) {
 		require.NotContains(t, told, secret)
 		require.Empty(t, span.Events())
 	}
-}
-
-func TestAWaitIsTracedAcrossMembers(t *testing.T) {
-	asker, keeper := newHost(t), newHost(t)
-	var shops []string
-	for i := range 24 { // So many that each member keeps some.
-		shops = append(shops, fmt.Sprint("shop", i))
-	}
-	defineShops(asker.Rig, shops...)
-	var engines []*actors.Engine
-	for _, member := range []host{keeper, asker} {
-		engine, err := cluster.Start(asker.Context(), actors.Config{Database: asker.DB, TracerProvider: member.provider}, cluster.Config{})
-		require.NoError(t, err)
-		t.Cleanup(engine.Close)
-		engines = append(engines, engine)
-	}
-	ctx, request := asker.provider.Tracer("host").Start(asker.Context(), "request")
-	defer request.End()
-	for i := 0; len(keeper.named("actorview.answer")) == 0; i++ {
-		require.NoError(t, engines[1].CatchUp(ctx, view.Named("sales-"+shops[i%len(shops)])))
-	}
-	answer := keeper.named("actorview.answer")[0]
-	require.Equal(t, request.SpanContext().TraceID(), answer.SpanContext().TraceID())
-	require.True(t, slices.ContainsFunc(asker.named("actorview.ask"), func(ask sdktrace.ReadOnlySpan) bool {
-		return ask.SpanContext().SpanID() == answer.Parent().SpanID()
-	}))
 }
