@@ -120,6 +120,7 @@ func (r Request) run(ctx context.Context, db *mongo.Database) (Result, error) {
 
 	// Not every source allows a snapshot, so take one only if a target needs it:
 	// its generation and its rows must be of the same moment.
+	scope.PlainToo = scope.Partition.IsNone()
 	if scope.Generations, err = r.generations(ctx, db, query.Sources); err != nil {
 		return Result{}, err
 	}

@@ -66,7 +66,9 @@ func (a *advisor) flow(flow Flow) {
 
 func (a *advisor) joins(input string, joins []Join) {
 	for _, join := range joins {
-		a.want(join.From, join.ForeignPath, "to join")
+		if join.ForeignStages == nil {
+			a.want(join.From, join.ForeignPath, "to join")
+		}
 		holder := input
 		if join.Origin.Path != "" && join.Origin.Join != FromInput {
 			holder = joins[join.Origin.Join].From

@@ -89,6 +89,8 @@ type Join struct {
 	From string
 	// ForeignPath holds the key in From. Without one, every input is reached.
 	ForeignPath string
+	// ForeignStages compute that key, unless it is stored.
+	ForeignStages []bson.Raw
 	// Origin is where the local key is stored, if the planner could trace it.
 	Origin Origin
 	// Search gives {CarryIdentity, TermKey}: the _id and the local key of each

@@ -19,7 +19,7 @@ func addSearches(joins []Join, stages []bson.Raw, stored bool, outer []string) {
 		if isJoin(stage) {
 			join := &joins[0]
 			joins = joins[1:]
-			if foreign, local := joinKey(name, spec); stored && foreign != "" && !usesVariables(local, outer) {
+			if foreign, local := joinKey(name, spec); stored && foreign.path != "" && !usesVariables(local, outer) {
 				join.Search = searchFor(local, before)
 			}
 			pipeline, _ := raw.Documents(field(spec, "pipeline"))

@@ -3,7 +3,6 @@ package planner
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -13,8 +12,10 @@ import (
 func planJoin(d draft, stage bson.Raw) (draft, string, error) {
 	name, spec := raw.First(stage)
 	how := "evaluated for the changed documents"
-	if foreign, _ := joinKey(name, spec); foreign != "" {
-		how += fmt.Sprintf(", and for those that join a changed document of %q by %s", text(spec, "from"), foreign)
+	if foreign, _ := joinKey(name, spec); foreign.stages != nil {
+		how += fmt.Sprintf(", and for those that join a changed document of %q by a computed key", text(spec, "from"))
+	} else if foreign.path != "" {
+		how += fmt.Sprintf(", and for those that join a changed document of %q by %s", text(spec, "from"), foreign.path)
 	} else if from := text(spec, "from"); from != "" {
 		how += fmt.Sprintf("; with no equality to follow, a change of %q reaches every document", from)
 	}
@@ -38,7 +39,7 @@ func prepareJoins(stages []bson.Raw, needs stability) ([]bson.Raw, []Join) {
 		}
 		name, spec := raw.First(stage)
 		foreign, local := joinKey(name, spec)
-		join := Join{From: text(spec, "from"), ForeignPath: foreign}
+		join := Join{From: text(spec, "from"), ForeignPath: foreign.path, ForeignStages: foreign.stages}
 		if path, ok := fieldPath(local); ok {
 			var unwinds []int
 			join.Origin, unwinds = trace(path, stages[:i])
@@ -92,73 +93,4 @@ func refuseNestedArrays(unwind bson.Raw) bson.Raw {
 	_, spec := raw.First(unwind)
 	verdict := raw.D("$cond", bson.A{raw.D("$isArray", "$"+unwound(spec)), "a join key is in an array of arrays", "1"})
 	return raw.Doc("$match", raw.D("$expr", raw.D("$toInt", verdict)))
-}
-
-// joinKey finds a path of the foreign documents and a local expression that
-// must share a value for the two to join.
-func joinKey(name string, spec bson.RawValue) (foreign string, local bson.RawValue) {
-	if name != "$lookup" {
-		return "", local
-	}
-	if foreign, path := text(spec, "foreignField"), text(spec, "localField"); isPlainPath(foreign) && isPlainPath(path) {
-		return foreign, raw.Value("$" + path)
-	}
-	pipeline, _ := raw.Documents(field(spec, "pipeline"))
-	for _, stage := range pipeline {
-		name, query := raw.First(stage)
-		if name != "$match" {
-			break
-		}
-		for _, pair := range equalities(query) {
-			for _, sides := range [][2]bson.RawValue{pair, {pair[1], pair[0]}} {
-				foreign, isField := fieldPath(sides[0])
-				if local := outerValue(sides[1], field(spec, "let")); isField && !local.IsZero() {
-					return foreign, local
-				}
-			}
-		}
-	}
-	return "", local
-}
-
-// equalities lists the operands of each $eq and $in expression that a query requires.
-func equalities(condition bson.RawValue) (pairs [][2]bson.RawValue) {
-	for name, v := range raw.Children(condition) {
-		switch operands := elements(v); {
-		case name == "$expr":
-			pairs = append(pairs, equalities(v)...)
-		case name == "$and":
-			for _, operand := range operands {
-				pairs = append(pairs, equalities(operand)...)
-			}
-		case (name == "$eq" || name == "$in") && len(operands) == 2:
-			pairs = append(pairs, [2]bson.RawValue{operands[0], operands[1]})
-		}
-	}
-	return pairs
-}
-
-// outerValue returns the outer document's expression for an operand that is a
-// variable of let, or the zero value.
-func outerValue(operand, let bson.RawValue) bson.RawValue {
-	// An array that defaults to [] matches no more than the array does.
-	if op, arguments := operator(operand); op == "$ifNull" {
-		if both := elements(arguments); len(both) == 2 && both[1].Type == bson.TypeArray && len(elements(both[1])) == 0 {
-			operand = both[0]
-		}
-	}
-	reference, _ := operand.StringValueOK()
-	variable, ok := strings.CutPrefix(reference, "$$")
-	if !ok || !isPlainPath(variable) {
-		return bson.RawValue{}
-	}
-	bound := field(let, topField(variable))
-	rest, _ := below(variable, topField(variable))
-	if path, isField := fieldPath(bound); isField {
-		return raw.Value("$" + path + rest)
-	}
-	if rest != "" {
-		return bson.RawValue{}
-	}
-	return bound
 }

@@ -95,7 +95,7 @@ func (r *registry) planFor(definition view.Definition) (*planner.Plan, error) {
 		if err != nil {
 			return nil, err
 		}
-		return plan.ForTemplate(options.Layout), nil
+		return plan.ForTemplate(options.Layout, r.catalog), nil
 	}
 	var shape []byte
 	for name, v := range raw.Fields(definition.Fields) {

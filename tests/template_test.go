@@ -122,3 +122,29 @@ func TestTemplateOverATemplate(t *testing.T) {
 	r.Update("sales", `{"item": "x"}`, `{"$inc": {"n": 5}}`)
 	requireInstances(t, r, "best")
 }
+
+func TestTemplateOverATimeSeriesFindsNewPartitions(t *testing.T) {
+	r := rig.New(t)
+	r.Command(`{"create": "sales", "timeseries": {"timeField": "at", "metaField": "_part"}}`)
+	r.Insert(rig.Views, `{"_id": "v", "partitioning": "each", "collections": ["sales"], "targetCollection": "v", "pipeline": [], "refreshEvery": 100}`)
+	r.Start(actors.Config{})
+	r.Settle()
+	r.Insert("sales", `{"_part": "late", "at": {"$date": "2027-01-01T00:00:00Z"}}`)
+	require.Eventually(t, func() bool { return len(r.IDs()) == 2 }, rig.Patience, 20*time.Millisecond)
+}
+
+func TestOnePartitionsTargetHidesNoOtherPartitionsDocuments(t *testing.T) {
+	r := rig.New(t)
+	r.Insert("sales", `{"_part": "a"}`, `{"_part": "b"}`)
+	r.Insert("drafts", `{"_part": "z"}`)
+	r.Insert(rig.Views,
+		`{"_id": "all", "partitioning": "none", "collections": ["sales"], "targetCollection": "all", "pipeline": [{"$count": "n"}]}`,
+		`{"_id": "z", "_part": "z", "collections": ["drafts"], "targetCollection": "sales", "pipeline": []}`)
+	r.Start(actors.Config{})
+	r.RequireExact()
+	r.Insert("sales", `{"_part": "a"}`)
+	r.RequireExact()
+	state, err := r.Oracle.Stored(r.Context(), view.Named("all"), bson.Timestamp{})
+	require.NoError(t, err)
+	require.Equal(t, []bson.Raw{raw.Doc("n", 4)}, state.Rows)
+}

@@ -65,7 +65,7 @@ func (r *run) full(ctx context.Context) error {
 func (k *Keeper) newScope(generations map[string][]bson.ObjectID) guard.Scope {
 	return guard.Scope{
 		PartitionField: k.options.Layout.PartitionField, Partition: k.view.Partition, Shared: k.options.Shared,
-		Generations: generations, Collated: k.view.Plan.Query.Collation != nil,
+		Generations: generations, PlainToo: k.view.Partition.IsNone() && !k.view.Follower, Collated: k.view.Plan.Query.Collation != nil,
 	}
 }
 

@@ -187,7 +187,7 @@ func (s *state) record(run *Run, result writer.Result, now time.Time) {
 		if result.Unfinished != nil {
 			s.refresh(run.since, server.WithoutData(result.Unfinished))
 		}
-		if result.Mode == view.ModeFull {
+		if result.Mode == view.ModeFull || s.view.Template && run.Job.Change.Full != "" {
 			if s.rerunAt = (time.Time{}); refreshEvery(s.view) > 0 {
 				s.rerunAt = now.Add(refreshEvery(s.view))
 			}
@@ -213,6 +213,9 @@ func (s *state) record(run *Run, result writer.Result, now time.Time) {
 }
 
 func refreshEvery(v *planner.View) time.Duration {
+	if v.Template && (v.Plan == nil || !v.Plan.Clocked || v.Paused) {
+		return 0 // It is for the instances. Events tell the template of new partitions.
+	}
 	if v.RefreshEvery == 0 && v.Plan != nil && v.Plan.Clocked {
 		return planner.DefaultRefreshEvery
 	}

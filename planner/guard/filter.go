@@ -42,7 +42,7 @@ func (s Scope) visible(collection string) bson.D {
 		}
 	}
 	if generations, isTarget := s.generations(collection); isTarget {
-		conditions = append(conditions, raw.D("$in", bson.A{"$$ROOT." + view.GenerationField, generations}))
+		conditions = append(conditions, raw.D("$in", bson.A{raw.D("$ifNull", bson.A{"$$ROOT." + view.GenerationField, nil}), generations}))
 	}
 	return raw.D("$and", conditions)
 }
@@ -60,9 +60,15 @@ func (s Scope) isPartitioned(collection string) bool {
 }
 
 // generations never returns nil, which would be encoded as null.
-func (s Scope) generations(collection string) (listed []bson.ObjectID, isTarget bool) {
-	listed, isTarget = s.Generations[collection]
-	return append([]bson.ObjectID{}, listed...), isTarget
+func (s Scope) generations(collection string) (admitted bson.A, isTarget bool) {
+	listed, isTarget := s.Generations[collection]
+	if admitted = (bson.A{}); s.PlainToo {
+		admitted = append(admitted, nil)
+	}
+	for _, generation := range listed {
+		admitted = append(admitted, generation)
+	}
+	return admitted, isTarget
 }
 
 // pattern returns a regular expression that matches only the partition, when

@@ -22,6 +22,9 @@ type Scope struct {
 	// Generations limits each source that is a view's target to the rows of the
 	// listed generations. An empty list leaves no rows.
 	Generations map[string][]bson.ObjectID
+	// PlainToo also lets through those sources' documents that are no view's rows.
+	// To a reader of all partitions, a target can be another partition's source.
+	PlainToo bool
 	// Collated must be set when the query runs under a collation other than the
 	// simple one, which could take two partitions for equal.
 	Collated bool

@@ -49,6 +49,10 @@ func TestComputedJoinKeys(t *testing.T) {
 	const byName = `"let": {"name": {"$toLower": "$name"}}, "pipeline": [{"$match": {"$expr": {"$eq": ["$code", "$$name"]}}}]`
 	b := newBench(t,
 		`[{"$lookup": {"from": "c", `+byName+`, "as": "j"}}]`,
+		`[{"$lookup": {"from": "c", "let": {"n": "$name"}, "pipeline": [{"$match": {"$expr": {"$eq": ["$code", {"$toLower": "$$n"}]}}}], "as": "j"}}]`,
+		`[{"$lookup": {"from": "c", "let": {"n": "$name"}, "pipeline": [{"$match": {"$expr": {"$eq": [{"$toUpper": "$code"}, "$$n"]}}}], "as": "j"}}]`,
+		`[{"$lookup": {"from": "c", "let": {"n": "$name"}, "as": "j", "pipeline": [
+			{"$set": {"code": {"$toUpper": "$code"}}}, {"$match": {"$expr": {"$eq": ["$$n", "$code"]}}}]}}]`,
 		`[{"$set": {"code": {"$toLower": "$name"}}}, {"$lookup": {"from": "c", "localField": "code", "foreignField": "code", "as": "j"}}]`,
 		`[{"$group": {"_id": "$k", "name": {"$max": "$name"}}}, {"$lookup": {"from": "c", `+byName+`, "as": "j"}}]`,
 		`[{"$lookup": {"from": "b", "let": {"k": "$k"}, "as": "outer", "pipeline": [

@@ -88,7 +88,11 @@ func (s *step) foreignKeys(ctx context.Context, join planner.Join, inner reach) 
 		}
 		return nil
 	}
-	stages := s.scope.Apply(join.From, []bson.Raw{projectTop(join.ForeignPath)})
+	keyStages := join.ForeignStages
+	if keyStages == nil {
+		keyStages = projectTop(join.ForeignPath)
+	}
+	stages := s.scope.Apply(join.From, keyStages)
 	changed, err := s.readChanged(ctx, join.From, stages, s.changed.Sources[join.From])
 	if err != nil {
 		return nil, err
@@ -111,7 +115,7 @@ func (s *step) foreignKeys(ctx context.Context, join planner.Join, inner reach) 
 	if err := (server.Read{Collection: join.From, Pipeline: stages, At: s.to}).EachByID(ctx, s.db, found, add); err != nil {
 		return nil, err
 	}
-	return keys, s.probe(ctx, join.From, inner.probes, join.ForeignPath, add)
+	return keys, s.probe(ctx, join.From, inner.probes, keyStages, add)
 }
 
 // search streams the _id of the documents that any of the searches selects, perhaps more than once.
@@ -131,10 +135,10 @@ func (s *step) search(ctx context.Context, collection string, searches []search,
 	return nil
 }
 
-// probe streams one path of the documents that any of the probes selects.
-func (s *step) probe(ctx context.Context, collection string, probes []probe, path string, visit func(bson.Raw) error) error {
+// probe runs stages on the documents that any of the probes selects.
+func (s *step) probe(ctx context.Context, collection string, probes []probe, stages []bson.Raw, visit func(bson.Raw) error) error {
 	for _, p := range probes {
-		pipeline := s.scope.Apply(collection, []bson.Raw{p.keys.match(p.path), projectTop(path)})
+		pipeline := s.scope.Apply(collection, slices.Concat([]bson.Raw{p.keys.match(p.path)}, stages))
 		if err := (server.Read{Collection: collection, Pipeline: pipeline, At: s.to}).Each(ctx, s.db, visit); err != nil {
 			return err
 		}
@@ -142,7 +146,7 @@ func (s *step) probe(ctx context.Context, collection string, probes []probe, pat
 	return nil
 }
 
-func projectTop(path string) bson.Raw {
+func projectTop(path string) []bson.Raw {
 	top, _, _ := strings.Cut(path, ".")
-	return raw.Doc("$project", raw.D(top, true))
+	return []bson.Raw{raw.Doc("$project", raw.D(top, true))}
 }

@@ -175,7 +175,7 @@ func (s *step) findReached(ctx context.Context, segment *planner.Segment, reache
 		}
 		return nil
 	}
-	err := s.probe(ctx, segment.Source, reached.probes, "_id", func(doc bson.Raw) error { return add(doc.Lookup("_id")) })
+	err := s.probe(ctx, segment.Source, reached.probes, projectTop("_id"), func(doc bson.Raw) error { return add(doc.Lookup("_id")) })
 	if err != nil {
 		return nil, err
 	}

@@ -96,6 +96,9 @@ func (o Oracle) visible(ctx context.Context, partition view.Partition, source st
 	if len(writers) > 0 {
 		generations := bson.A{}
 		for _, writer := range writers {
+			if partition.IsNone() && !writer.Lookup(layout.PartitionField).IsZero() {
+				generations = append(generations, nil) // To other partitions it can be a plain source.
+			}
 			generations = append(generations, layout.ParseStatus(writer).Generation)
 		}
 		own = append(own, raw.D(view.GenerationField, raw.D("$in", generations))...)
