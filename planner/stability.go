@@ -54,6 +54,10 @@ func inStableOrder(pipeline []bson.Raw, unordered bool) []bson.Raw {
 		switch {
 		case name == "$sort" && field(spec, "_id").IsZero():
 			stage = raw.Doc(name, withField(spec, "_id", 1))
+		case name == "$unionWith" || name == "$facet":
+			if stage = withStableBranches(stage); unordered {
+				stable = append(stable, sortByID)
+			}
 		case unordered && (name == "$match" || name == "$geoNear"):
 			stable = append(stable, stage)
 			continue
@@ -91,4 +95,23 @@ func (s *Segment) hasLooseFieldOrder() bool {
 		}
 	}
 	return false
+}
+
+// withStableBranches pins the order within a $unionWith or $facet of a sub-pipeline.
+func withStableBranches(stage bson.Raw) bson.Raw {
+	stable := func(pipeline []bson.Raw, unordered bool) []bson.Raw {
+		pipeline, _ = prepareJoins(pipeline, stableOrder)
+		return inStableOrder(pipeline, unordered)
+	}
+	name, spec := raw.First(stage)
+	if name == "$facet" {
+		return raw.Doc(name, mapChildren(spec, func(_ string, branch bson.RawValue) bson.RawValue {
+			pipeline, _ := raw.Documents(branch)
+			return raw.Value(stable(pipeline, false))
+		}))
+	}
+	if collection, pipeline := unionOf(stage); collection != "" {
+		return raw.Doc(name, raw.D("coll", collection, "pipeline", stable(pipeline, true)))
+	}
+	return stage
 }

@@ -48,7 +48,7 @@ func prepareJoins(stages []bson.Raw, needs stability) ([]bson.Raw, []Join) {
 			}
 		}
 		if pipeline, ok := raw.Documents(field(spec, "pipeline")); ok {
-			pipeline, join.Nested = prepareJoins(pipeline, needs)
+			pipeline, join.Nested = prepareJoins(pipeline, stableOrder) // Its order is that of an array.
 			join.Nested = append(join.Nested, unkeyedReads(pipeline)...)
 			stage = raw.Doc(name, withField(spec, "pipeline", pipeline))
 		}

@@ -95,7 +95,7 @@ func (r *registry) planFor(definition view.Definition) (*planner.Plan, error) {
 		if err != nil {
 			return nil, err
 		}
-		return plan.ForTemplate(options.Layout, r.catalog), nil
+		return plan.ForTemplate(definition.Collections[0], options.Layout, r.catalog), nil
 	}
 	var shape []byte
 	for name, v := range raw.Fields(definition.Fields) {
@@ -138,7 +138,6 @@ func (r *registry) put(doc bson.Raw) {
 	}
 	id, partition := definition.ID, keyOf(definition.Partition)
 	e := r.entries[id]
-	wasTemplate := r.template(id) != nil
 	if e == nil || e.partition != partition || e.planned.Target != definition.Target {
 		r.remove(id)
 		e = &entry{partition: partition}
@@ -150,9 +149,8 @@ func (r *registry) put(doc bson.Raw) {
 	}
 	e.planned.Definition, e.malformed, e.status = definition, malformed, r.options.Layout.ParseStatus(doc)
 	r.plan(e)
-	if r.linkInstance(id, e); definition.Template || wasTemplate {
-		r.replanInstances(id)
-	}
+	r.linkInstance(id, e)
+	r.replanInstances(id)
 }
 
 func (r *registry) remove(id view.ID) {

@@ -38,7 +38,9 @@ func (r *registry) template(id view.ID) *entry {
 
 func (r *registry) isOrphan(e *entry) bool {
 	template, _, _ := e.planned.ID.Template()
-	return e.planned.IsInstance() && r.template(template) == nil
+	of := r.entries[template]
+	// A view that is malformed may be a template with a typing mistake.
+	return e.planned.IsInstance() && (of == nil || !of.planned.Template && of.malformed == nil)
 }
 
 // replanInstances follows a view's becoming a template, or ceasing to be one.

@@ -94,6 +94,10 @@ func TestEditsOfATemplateReachItsInstances(t *testing.T) {
 
 	r.Update(rig.Views, `{"_id": "totals"}`, `{"$set": {"pipeline": [{"$project": {"n": 1}}]}}`)
 	requireInstances(t, r, "totals")
+	for _, typo := range []string{`{"$set": {"partitioning": "eech"}}`, `{"$rename": {"partitioning": "partitionning"}}`, `{"$set": {"partitioning": "each"}}`} {
+		r.Update(rig.Views, `{"_id": "totals"}`, typo)
+		require.Len(t, requireInstances(t, r, "totals"), 3, typo)
+	}
 	r.Update(rig.Views, `{"_id.partition": "p1"}`, `{"$set": {"pipeline": [], "paused": true}}`)
 	r.Delete(rig.Views, `{"_id.partition": "p2"}`)
 	require.NoError(t, r.Engine.CatchUp(r.Context(), view.Named("totals")))
@@ -147,4 +151,16 @@ func TestOnePartitionsTargetHidesNoOtherPartitionsDocuments(t *testing.T) {
 	state, err := r.Oracle.Stored(r.Context(), view.Named("all"), bson.Timestamp{})
 	require.NoError(t, err)
 	require.Equal(t, []bson.Raw{raw.Doc("n", 4)}, state.Rows)
+}
+
+func TestTemplateOverAUnionFindsEachBranchsPartitions(t *testing.T) {
+	r := rig.New(t)
+	r.Insert("shop", `{"_part": "a"}`)
+	r.Insert("web", `{"_part": "b"}`)
+	r.Command(`{"create": "sales", "viewOn": "shop", "pipeline": [{"$unionWith": "web"}]}`)
+	r.Insert(rig.Views, totalsTemplate)
+	r.Start(actors.Config{})
+	require.ElementsMatch(t, []string{"a", "b"}, requireInstances(t, r, "totals"))
+	r.Insert("web", `{"_part": "c"}`)
+	require.ElementsMatch(t, []string{"a", "b", "c"}, requireInstances(t, r, "totals"))
 }

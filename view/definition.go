@@ -117,7 +117,7 @@ func (d *Definition) readPartition(field string) (err error) {
 	partition, hasPartition := d.field(field)
 	partitioning, hasPartitioning := d.field("partitioning")
 	kind, _ := partitioning.StringValueOK()
-	d.Template = kind == "each"
+	d.Template = hasPartitioning && kind != "none" // A misspelt one too, or its instances would go.
 	switch {
 	case hasPartition && hasPartitioning:
 		return fmt.Errorf("the view has both %s and partitioning; remove one", field)

@@ -24,10 +24,13 @@ func (r *run) template(ctx context.Context) error {
 	isFull := r.job.Change.Full != "" || r.limit == 0
 	r.limit = 0
 	var partitions []view.Partition
-	var err error
 	if r.view.Runs() {
-		if partitions, err = r.partitions(ctx, isFull); err != nil {
-			return err
+		for source := range r.view.Plan.Watches {
+			found, err := r.partitions(ctx, source, isFull)
+			if err != nil {
+				return err
+			}
+			partitions = append(partitions, found...)
 		}
 	}
 	writes, err := r.instanceWrites(ctx, partitions, isFull)
@@ -53,9 +56,8 @@ func (r *run) template(ctx context.Context) error {
 	return err
 }
 
-// partitions returns those of the changed documents of the first source, or of all its documents.
-func (r *run) partitions(ctx context.Context, all bool) (partitions []view.Partition, err error) {
-	source := r.view.Plan.Query.Collection
+// partitions returns those of the changed documents of a source, or of all its documents.
+func (r *run) partitions(ctx context.Context, source string, all bool) (partitions []view.Partition, err error) {
 	read := server.Read{Collection: source, Pipeline: []bson.Raw{raw.Doc("$group", raw.D("_id", "$"+r.options.Layout.PartitionField))}}
 	add := func(group bson.Raw) error {
 		if partition, err := view.PartitionOf(group.Lookup("_id")); err == nil {

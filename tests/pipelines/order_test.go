@@ -149,3 +149,16 @@ func TestJoinedDocumentsComeInIDOrderWhateverTheIndex(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, oracle.Compare([]bson.Raw{raw.Doc("_id", 1, "n", 2)}, state.Rows))
 }
+
+func TestDocumentsUnwoundInASubPipelineComeInIDOrder(t *testing.T) {
+	const inner = `{"$lookup": {"from": "b", "localField": "k", "foreignField": "k", "as": "j"}}, {"$unwind": "$j"}`
+	const first = `{"$project": {"n": {"$first": "$outer.j.n"}}}`
+	b := newBench(t,
+		`[{"$lookup": {"from": "c", "pipeline": [`+inner+`], "as": "outer"}}, `+first+`]`,
+		`[{"$lookup": {"from": "c", "pipeline": [{"$match": {"k": 0}}, {"$unionWith": {"coll": "c", "pipeline": [`+inner+`]}}], "as": "outer"}}, `+first+`]`)
+	b.put("a", `{"_id": 1}`)
+	b.put("c", `{"_id": 1, "k": 1}`)
+	b.put("b", `{"_id": 1, "k": 1, "n": 1}`, `{"_id": 2, "k": 1, "n": 9}`)
+	b.Command(`{"createIndexes": "b", "indexes": [{"key": {"k": 1, "n": -1}, "name": "reversed"}]}`)
+	b.build(actors.Config{}) // The oracle's copy has no such index.
+}
