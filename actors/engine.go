@@ -61,7 +61,7 @@ type Engine struct {
 	gauges   metric.Registration
 
 	// intake ends with StopIntake, and life with Close.
-	intake, life         context.Context //nolint:containedctx // They are the engine's lifetimes.
+	intake, life         context.Context // They are the engine's lifetimes.
 	stopIntake, stopLife context.CancelFunc
 	closed               chan struct{}
 	closing              sync.Once

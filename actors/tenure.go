@@ -31,7 +31,7 @@ const (
 type tenure struct {
 	*Engine
 	id  bson.ObjectID
-	ctx context.Context //nolint:containedctx // It is the tenure's lifetime.
+	ctx context.Context // It is the tenure's lifetime.
 	end context.CancelCauseFunc
 
 	writer   *writer.Writer

@@ -69,7 +69,7 @@ func (r *run) holdBack(ctx context.Context, s shelf, writes []server.Write, whol
 		if ok {
 			hold, ok = holdFor(r.view.Churn, row.stored, write.Document)
 		}
-		if !ok && !(wasHeld && slices.Equal(row.stored, write.Document)) {
+		if reverts := wasHeld && slices.Equal(row.stored, write.Document); !ok && !reverts {
 			now = append(now, write)
 			continue
 		}

@@ -19,7 +19,7 @@ const patience = time.Minute
 // Page is the one tab of a browser that is closed with the test.
 type Page struct {
 	t   testing.TB
-	ctx context.Context //nolint:containedctx // It is chromedp's handle of the tab.
+	ctx context.Context // It is chromedp's handle of the tab.
 }
 
 // Open starts the browser that ACTORVIEW_CHROMIUM names, or the chromium on PATH,

@@ -20,6 +20,8 @@ import (
 const (
 	firstRetry, lastRetry               = 50 * time.Millisecond, 5 * time.Second
 	firstLastingRetry, lastLastingRetry = 2 * time.Second, 5 * time.Minute
+	// erroredPace spaces out the runs of such a view, since most of its events mend nothing.
+	erroredPace = 200 * time.Millisecond
 )
 
 // state is where one view stands.
@@ -206,6 +208,7 @@ func (s *state) record(run *Run, result writer.Result, now time.Time) {
 		}
 		first, last := firstRetry, lastRetry
 		if result.Lasting {
+			s.pacedUntil = now.Add(max(result.Took, erroredPace))
 			first, last = firstLastingRetry, min(lastLastingRetry, cmp.Or(refreshEvery(s.view), lastLastingRetry))
 		}
 		s.rerunAt = now.Add(max(s.nextWait(first, last), 10*result.Took))

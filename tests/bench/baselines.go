@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
@@ -80,7 +79,7 @@ func (b *bench) mergeOnChange(partitions int, shapes []shape) (stop func()) {
 		if !stream.Next(ctx) {
 			return stream.Err()
 		}
-		partition := bson.Raw(stream.Current).Lookup("fullDocument", "_part").StringValue()
+		partition := stream.Current.Lookup("fullDocument", "_part").StringValue()
 		if _, waits := queued.LoadOrStore(partition, true); !waits {
 			queue <- partition
 		}

@@ -88,7 +88,9 @@ func TestKillInsideANewGeneration(t *testing.T) {
 	p.Kill()
 	require.NotNil(t, s.Status("copy").Lease)
 	// The stalled insert outlasts this test's grace time, and must not land after the sweep.
-	s.until("its last insert has ended", func() bool { return !s.hasOperation(`{"appName": "first", "type": "op", "active": true}`) && rows() > 30 })
+	s.until("its last insert has ended", func() bool {
+		return !s.hasOperation(`{"appName": "first", "type": "op", "active": true}`) && rows() > 30
+	})
 
 	s.run("second", flags...)
 	s.requireExact()

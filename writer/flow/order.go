@@ -22,12 +22,12 @@ var (
 // appendOrder encodes a term's place in its group's input. position is that of its segment.
 func appendOrder(dst []byte, order *planner.Order, position int, term bson.Raw) ([]byte, error) {
 	carry, _ := term.Lookup(planner.TermOrder).DocumentOK()
-	dst = binary.BigEndian.AppendUint32(dst, uint32(order.Rank)) //nolint:gosec // Ranks count segments.
+	dst = binary.BigEndian.AppendUint32(dst, uint32(order.Rank)) // Ranks count segments.
 	dst, err := appendSortKey(dst, order.Sort, carry.Lookup(planner.CarrySort))
 	if err != nil {
 		return nil, err
 	}
-	dst = binary.BigEndian.AppendUint32(dst, uint32(position)) //nolint:gosec // So do positions.
+	dst = binary.BigEndian.AppendUint32(dst, uint32(position)) // So do positions.
 	dst = value.AppendKey(dst, carry.Lookup(planner.CarryIdentity))
 	dst = value.AppendKey(dst, carry.Lookup(planner.CarryUnwound))
 	// Ties fall by the whole term, so that all accumulators pick the same document.
