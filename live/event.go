@@ -47,11 +47,9 @@ func streamOptions(layout view.Layout, watched watchlist, sharded bool) changes.
 		raw.D("to.coll", in(all...), "operationType", "rename"),
 		raw.D("ns.coll", in(vias...), "operationType", "create"), // It could be a MongoDB view.
 		raw.D("operationType", in("dropDatabase", "invalidate")),
+		raw.D("ns.coll", layout.EngineCollection(), "operationType", in("insert", "update")), // For the markers.
 	}
-	if sharded {
-		// Rows are read after each commit, and markers close cluster times.
-		wanted = append(wanted, raw.D("ns.coll", layout.EngineCollection(), "operationType", in("insert", "update")))
-	} else {
+	if !sharded { // There, rows are read after each commit.
 		// An insert outside a transaction is of a generation that is not current yet.
 		wanted = append(wanted,
 			raw.D("ns.coll", in(targets...), "operationType", in("update", "replace", "delete")),

@@ -20,13 +20,16 @@ import (
 )
 
 const (
-	// idleWait is how long a poll waits for an event. Nothing but a write could
-	// cut it short, so it is also the longest that a request waits for its turn.
+	// idleWait is how long a poll waits for an event. It is also the longest that
+	// a request waits for its turn.
 	idleWait = 50 * time.Millisecond
 	// readTimeout bounds a read whose connection has died.
 	readTimeout = time.Minute
 	// prodEvery is the longest that an idle shard holds events back.
 	prodEvery = 500 * time.Millisecond
+	// remarkAfter is when a marker is written again. A write that the driver has
+	// retried can report a time past its event, which only a later event reaches.
+	remarkAfter = time.Second
 	// startAttempts is how often Start tries past errors that pass by themselves.
 	startAttempts = 5
 )
@@ -51,9 +54,10 @@ type follower struct {
 	due     bson.Timestamp
 	// answered is when the last ones were. More tend to follow.
 	answered time.Time
-	// marked is the time that the last marker closes, on a sharded cluster.
-	marked  bson.Timestamp
-	prodded time.Time
+	// marked is the time that the last marker closes.
+	marked   bson.Timestamp
+	markedAt time.Time
+	prodded  time.Time
 }
 
 func newBackOff() *backoff.ExponentialBackOff {
@@ -154,9 +158,7 @@ func (f *follower) reload(ctx context.Context) error {
 // now returns a time that is not before any write that a majority has acknowledged.
 func (f *follower) now(ctx context.Context) (bson.Timestamp, error) {
 	if f.sharded {
-		marked, err := ledger.New(f.db.Collection(f.layout.EngineCollection())).Mark(ctx)
-		f.marked = value.Before(marked) // The marker's own event closes this time.
-		return f.marked, err
+		return f.mark(ctx)
 	}
 	var reply struct {
 		Cursor struct {
@@ -172,17 +174,25 @@ func (f *follower) now(ctx context.Context) (bson.Timestamp, error) {
 	return reply.Cursor.AtClusterTime, err
 }
 
+// mark is now with a write, whose event tells when the stream has reached that
+// time. An empty reply does not: it can come before an acknowledged write's event.
+func (f *follower) mark(ctx context.Context) (bson.Timestamp, error) {
+	marked, err := ledger.New(f.db.Collection(f.layout.EngineCollection())).Mark(ctx)
+	f.marked, f.markedAt = value.Before(marked), time.Now()
+	return f.marked, err
+}
+
 // advance polls the stream once. After an error it can be called again, and loses nothing.
 func (f *follower) advance(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
+	if err := f.takeRequests(ctx); err != nil {
+		return err
+	}
 	if f.stream == nil {
 		if err := f.open(ctx); err != nil {
 			return err
 		}
-	}
-	if err := f.takeRequests(ctx); err != nil {
-		return err
 	}
 	wait := idleWait
 	if len(f.waiting) > 0 && !f.sharded || time.Since(f.answered) < idleWait {
@@ -195,9 +205,7 @@ func (f *follower) advance(ctx context.Context) error {
 	if err := f.publishAll(ctx, batch.Events); err != nil || f.stream == nil {
 		return err
 	}
-	if f.frontier = value.Later(f.frontier, batch.Through); batch.Drained {
-		f.frontier = value.Later(f.frontier, f.due)
-	}
+	f.frontier = value.Later(f.frontier, batch.Through)
 	if len(f.waiting) > 0 && !f.frontier.Before(f.due) {
 		f.answer(f.waiting)
 		f.waiting, f.due, f.answered = nil, bson.Timestamp{}, time.Now()
@@ -210,11 +218,17 @@ func (f *follower) takeRequests(ctx context.Context) error {
 	if len(f.waiting) == 0 {
 		f.waiting = f.hub.takeRequests()
 	}
-	if len(f.waiting) == 0 || !f.due.IsZero() {
+	if len(f.waiting) == 0 || !f.due.IsZero() && time.Since(f.markedAt) < remarkAfter {
 		return nil
 	}
-	due, err := f.now(ctx)
-	if err == nil {
+	due, err := f.mark(ctx)
+	if server.HasCode(err, server.Unauthorized) {
+		// A user who may only read gets to the present by starting afresh.
+		f.closeStream(ctx)
+		f.frontier = bson.Timestamp{}
+		due, err = f.now(ctx)
+	}
+	if err == nil && f.due.IsZero() {
 		f.due = due
 	}
 	return err
@@ -228,7 +242,7 @@ func (f *follower) prodShards(ctx context.Context, through bson.Timestamp) (err 
 	}
 	isNews := func(e changes.Event) bool { return parseEvent(e).collection != f.layout.EngineCollection() }
 	if !f.marked.After(through) && slices.ContainsFunc(f.stream.Held(), isNews) {
-		if _, err = f.now(ctx); err != nil {
+		if _, err = f.mark(ctx); err != nil {
 			return err
 		}
 	}

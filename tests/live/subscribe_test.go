@@ -2,6 +2,7 @@ package live_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"maps"
 	"slices"
@@ -287,4 +288,59 @@ func TestASubscribableThatAppearsWhileASubscriberWaits(t *testing.T) {
 	neighbor.requireSilence()
 	require.Equal(t, "[]", early.subscribe("late", "{}").ids())
 	require.Equal(t, "[]", m.ids())
+}
+
+func TestCommitsThatArriveTogetherStayApart(t *testing.T) {
+	r := withItems(t, actors.Config{}, `{"_id": 1, "_part": "a"}`)
+	var pause sync.RWMutex
+	monitor := &event.CommandMonitor{Started: func(context.Context, *event.CommandStartedEvent) {
+		pause.RLock()
+		defer pause.RUnlock()
+	}}
+	db := mongotest.Connect(t, mongotest.URI(t), options.Client().SetMonitor(monitor)).Database(r.DB.Name())
+	f := follow(r, startHub(r, live.Config{Database: db}), live.Query{})
+	f.next()
+	func() {
+		pause.Lock()
+		defer pause.Unlock()
+		for range 4 {
+			r.Update("items", `{}`, `{"$inc": {"n": 1}}`)
+			r.Settle()
+		}
+	}()
+	for n := range 4 {
+		f.requireNext(fmt.Sprintf(`ok +{"_id":1,"n":%d}`, n+1))
+	}
+}
+
+var rounds = flag.Int("rounds", 150, "how often a subscription races with a write")
+
+func TestASubscriptionIncludesEveryAcknowledgedWrite(t *testing.T) {
+	r := rig.New(t)
+	c := serveDefault(r).login(user("ann"))
+	for n := range *rounds {
+		offer(r, fmt.Sprint(n), toEveryone)
+		c.subscribe(fmt.Sprint(n), "{}")
+		require.Nil(t, c.call(fmt.Sprint("unsubscribe_", n), "{}").Error)
+	}
+}
+
+func TestAUserWhoMayOnlyRead(t *testing.T) {
+	r := withItems(t, actors.Config{}, `{"_id": 1, "_part": "a"}`)
+	admin := r.DB.Client().Database("admin")
+	require.NoError(t, admin.RunCommand(r.Context(), raw.D("configureFailPoint", "failCommand", "mode", "alwaysOn",
+		"data", raw.D("appName", t.Name(), "failCommands", bson.A{"update", "insert", "findAndModify"}, "errorCode", 13))).Err())
+	defer func() {
+		require.NoError(t, admin.RunCommand(r.Context(), raw.D("configureFailPoint", "failCommand", "mode", "off")).Err())
+	}()
+	client := mongotest.Connect(t, mongotest.URI(t), options.Client().SetAppName(t.Name()))
+	hub := startHub(r, live.Config{Database: client.Database(r.DB.Name())})
+	first := follow(r, hub, live.Query{})
+	first.requireNext(`ok +{"_id":1}`)
+	r.Insert("items", `{"_id": 2, "_part": "a"}`)
+	r.Settle()
+	follow(r, hub, live.Query{}).requireNext(`ok +{"_id":1} +{"_id":2}`)
+	r.Delete("items", `{"_id": 1}`)
+	first.requireNext(`ok +{"_id":2}`)
+	first.requireNext(`ok -{"_id":1}`)
 }
