@@ -147,3 +147,11 @@ func TestMalformedChurnRules(t *testing.T) {
 		require.ErrorContains(t, err, cause)
 	}
 }
+
+func TestAVolatileFieldThatAppearsOrDisappearsIsCommitted(t *testing.T) {
+	g := newGauges(t, view.ModeIncremental, `"volatile": {"fields": ["cpu"]}`, actors.Config{})
+	g.Update("hosts", `{"_id": 1}`, `{"$unset": {"cpu": 1}}`)
+	require.Equal(t, 1, g.awaitRun().Rows)
+	require.Equal(t, 1, g.set(1, `{"cpu": 4}`))
+	require.Zero(t, g.set(1, `{"cpu": 5}`))
+}

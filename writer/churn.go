@@ -148,8 +148,8 @@ func holdFor(churn []view.Churn, stored, latest bson.Raw) (hold time.Duration, o
 		if was.Equal(is) {
 			continue
 		}
-		// A subscriber can merge a value into its row, but not the lack of one.
-		if c.Volatile && is.IsZero() || c.MinDelta > 0 && math.Abs(number(is)-number(was)) >= c.MinDelta {
+		// A subscriber can merge a value into its row, but not the lack of one, which a held new field could return to.
+		if c.Volatile && (is.IsZero() || was.IsZero()) || c.MinDelta > 0 && math.Abs(number(is)-number(was)) >= c.MinDelta {
 			return 0, false
 		}
 		hold, rest = min(hold, c.Hold), [2]bson.Raw{withoutPath(rest[0], c.Path), withoutPath(rest[1], c.Path)}

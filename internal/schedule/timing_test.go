@@ -174,6 +174,8 @@ func TestAnErroredViewIsNoBacklogAndRunsAgainOnAChange(t *testing.T) {
 
 	h.sleep(debounce)
 	answers = h.await("v", h.write("v"))
+	h.requireStarts()
+	h.sleep(erroredPace - debounce)
 	h.requireStarts("v")
 	h.commit("v")
 	h.requireIdle()

@@ -79,6 +79,10 @@ func (s *sketch) accumulators(mayRescan bool) (outputs string, mends []string) {
 			accumulator = pick(s.t,
 				fmt.Sprintf(`{%q: {"sortBy": %s, "output": %s}}`, pick(s.t, "$top", "$bottom"), by, whole),
 				fmt.Sprintf(`{%q: {"sortBy": %s, "output": %s, "n": %s}}`, pick(s.t, "$topN", "$bottomN"), by, whole, n))
+			// MongoDB 8 merges two that differ only in their output, and moves their fields to the end.
+			if kind, _, _ := strings.Cut(accumulator, `"output"`); strings.Contains(strings.Join(fields, ""), kind) {
+				accumulator = `{"$sum": "$n"}`
+			}
 		case kind >= 4 && ordered:
 			accumulator = pick(s.t,
 				fmt.Sprintf(`{"$first": %s}`, whole), fmt.Sprintf(`{"$last": %s}`, whole), fmt.Sprintf(`{"$push": %s}`, whole),
