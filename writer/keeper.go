@@ -217,7 +217,8 @@ func (r *run) conclude(ctx context.Context, err error) {
 	r.inDoubt = r.inDoubt || errors.Is(err, errInDoubt)
 	r.inStep = r.inStep && !r.inDoubt
 	r.result.Outcome = Interrupted
-	passing := server.IsPassing(err) || errors.Is(err, server.ErrUnmatched) || errors.Is(err, errInDoubt)
+	// A duplicate key can come from a race, as with the retirement of a generation.
+	passing := server.IsPassing(err) || server.HasCode(err, server.DuplicateKey) || errors.Is(err, server.ErrUnmatched) || errors.Is(err, errInDoubt)
 	switch {
 	case ctx.Err() != nil || errors.Is(err, ErrPostponed) || errors.Is(err, ledger.ErrNotOwner):
 		return
