@@ -18,9 +18,9 @@ const lagResolution = 3 * time.Second
 type Activity struct {
 	// Active is false while the engine stands by. The rest is then zero.
 	Active bool
-	// Lag bounds the age of the oldest change that is not committed, whether or
-	// not the stream has brought it. It is zero up to three seconds, and takes
-	// the server's clock and this one to agree.
+	// Lag bounds the age of the oldest change that is neither committed nor held
+	// on purpose, whether or not the stream has brought it. It is zero up to three
+	// seconds, and takes the server's clock and this one to agree.
 	Lag time.Duration
 	// Batches are on their way from the stream to the partitions.
 	Batches int
@@ -67,9 +67,9 @@ func (p *progress) activity(began time.Time) Activity {
 	defer p.mu.Unlock()
 	a := Activity{Lag: age(p.delivered), Batches: len(p.inTransit), Partitions: make([]Backlog, 0, len(p.backlogs))}
 	for _, b := range p.backlogs {
-		lag := age(b.committed)
-		a.Partitions = append(a.Partitions, Backlog{Partition: b.partition, Views: b.views, Writers: b.writers, Lag: lag})
-		a.Lag, a.Views, a.Writers = max(a.Lag, lag), a.Views+b.views, a.Writers+b.writers
+		lag := age(p.processedBy(b))
+		a.Partitions = append(a.Partitions, Backlog{Partition: b.partition, Views: b.Views, Writers: b.writers, Lag: lag})
+		a.Lag, a.Views, a.Writers = max(a.Lag, lag), a.Views+b.Views, a.Writers+b.writers
 	}
 	return a
 }

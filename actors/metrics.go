@@ -78,7 +78,7 @@ func (i instruments) gauge(activity func() Activity) (metric.Registration, error
 		name, unit, description string
 		read                    func(Activity) float64
 	}{
-		{"actorview.lag", "s", "Age of the oldest change that may not be committed, or 0 if that is under 3 s", func(a Activity) float64 { return a.Lag.Seconds() }},
+		{"actorview.lag", "s", "Age of the oldest change that may be neither committed nor held, or 0 if that is under 3 s", func(a Activity) float64 { return a.Lag.Seconds() }},
 		{"actorview.backlog.views", "", "Views with changes that are not committed", func(a Activity) float64 { return float64(a.Views) }},
 		{"actorview.backlog.batches", "", "Batches on their way to the partitions", func(a Activity) float64 { return float64(a.Batches) }},
 		{"actorview.state", "By", "Estimated memory of all views' group state", func(a Activity) float64 { return float64(a.StateBytes) }},

@@ -163,12 +163,11 @@ func (p *partitionActor) act(ctx actor.Context) {
 	}
 	p.setTimer(ctx, orders.WakeAt)
 	if !p.blank {
-		views, committed := p.schedule.Backlog()
-		b := backlog{views: views, writers: len(p.runs), committed: committed}
+		b := backlog{Backlog: p.schedule.Backlog(), writers: len(p.runs)}
 		if len(p.views) > 0 {
 			b.partition = p.views[0].Partition
 		}
-		if p.tenure.progress.report(p.key, b); views == 0 {
+		if p.tenure.progress.report(p.key, b); b.Views == 0 {
 			*p.incarnations, p.causes.pending = 1, nil
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/actorview/actorview/internal/schedule"
 	"github.com/actorview/actorview/internal/value"
 	"github.com/actorview/actorview/router"
 	"github.com/actorview/actorview/view"
@@ -23,8 +24,8 @@ type progress struct {
 	read, delivered bson.Timestamp
 	inTransit       []*ticket
 	backlogs        map[router.PartitionKey]backlog
-	// stored keeps the position from going back.
-	stored bson.Timestamp
+	// committed and processed keep the positions from going back.
+	committed, processed bson.Timestamp
 	// changed is closed and replaced on each change that someone may be waiting for.
 	changed chan struct{}
 }
@@ -40,10 +41,9 @@ type ticket struct {
 
 // backlog is one partition's work in hand.
 type backlog struct {
-	partition      view.Partition
-	views, writers int
-	// committed is a time through which it has none.
-	committed bson.Timestamp
+	schedule.Backlog
+	partition view.Partition
+	writers   int
 }
 
 func newProgress() *progress {
@@ -74,7 +74,11 @@ func (p *progress) punch(t *ticket) {
 func (p *progress) report(partition router.PartitionKey, b backlog) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if b.views > 0 {
+	// Writing held values is work that dates from their events, but it has only just fallen due.
+	if was, ok := p.backlogs[partition]; ok {
+		b.Processed = value.Later(b.Processed, p.processedBy(was))
+	}
+	if b.Views > 0 {
 		p.backlogs[partition] = b
 	} else if delete(p.backlogs, partition); len(p.backlogs) == 0 {
 		p.signal()
@@ -92,16 +96,24 @@ func (p *progress) frontier() bson.Timestamp {
 	return p.read
 }
 
-// position is a time through which every change is committed, or zero.
-func (p *progress) position() bson.Timestamp {
+// positions are the times through which every change is committed, and committed or held. Either may be zero.
+func (p *progress) positions() (committed, processed bson.Timestamp) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	position := p.delivered
+	committed, processed = p.delivered, p.delivered
 	for _, b := range p.backlogs {
-		position = value.Earlier(position, b.committed)
+		committed, processed = value.Earlier(committed, b.Committed), value.Earlier(processed, p.processedBy(b))
 	}
-	p.stored = value.Later(p.stored, position)
-	return p.stored
+	p.committed, p.processed = value.Later(p.committed, committed), value.Later(p.processed, processed)
+	return p.committed, p.processed
+}
+
+// processedBy is a time through which a partition has committed or holds every change. It needs the lock.
+func (p *progress) processedBy(b backlog) bson.Timestamp {
+	if b.Busy == 0 {
+		return p.delivered
+	}
+	return b.Processed
 }
 
 func (p *progress) inFlight() int {
@@ -109,7 +121,7 @@ func (p *progress) inFlight() int {
 	defer p.mu.Unlock()
 	count := len(p.inTransit)
 	for _, b := range p.backlogs {
-		count += b.views
+		count += b.Views
 	}
 	return count
 }

@@ -103,5 +103,5 @@ func (p *partitionActor) turnAwayEarlyWaits() {
 
 // holdPosition keeps the stored position where it is until the partition reports again.
 func (p *partitionActor) holdPosition() {
-	p.tenure.progress.report(p.key, backlog{views: 1})
+	p.tenure.progress.report(p.key, backlog{Backlog: schedule.Backlog{Views: 1, Busy: 1}})
 }

@@ -155,7 +155,7 @@ func (s *share) open(p *progress) {
 	defer s.mu.Unlock()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.stored, s.isOpen = bson.Timestamp{}, true
+	p.committed, p.processed, s.isOpen = bson.Timestamp{}, bson.Timestamp{}, true
 }
 
 func (s *share) standing(p *progress) ledger.Standing {
@@ -165,11 +165,12 @@ func (s *share) standing(p *progress) ledger.Standing {
 }
 
 func (s *share) claims(p *progress) []ledger.Claim {
-	claims, position := slices.Clone(s.sealed), p.position()
+	claims := slices.Clone(s.sealed)
+	position, processed := p.positions()
 	if !s.isOpen || position.IsZero() {
 		return claims
 	}
 	claims = slices.DeleteFunc(claims, func(c ledger.Claim) bool { return c.Position.T+claimSeconds < position.T })
-	claims = append(claims, ledger.Claim{Among: s.among, Position: position})
+	claims = append(claims, ledger.Claim{Among: s.among, Position: position, Processed: processed})
 	return claims[max(0, len(claims)-maxClaims):]
 }

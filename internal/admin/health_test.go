@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -42,6 +43,31 @@ func TestOnlyAViewWithAChangeWaitingIsLate(t *testing.T) {
 	f.set("orders", raw.D("_id", 1), "n", 5)
 	require.Equal(t, Late, conditions(true)["totals in a"])
 	require.Equal(t, Stopped, conditions(false)["totals in a"])
+}
+
+func TestAHeldValueIsNoLag(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.insert("hosts", `{_id: 1, _part: "a", cpu: 0}`)
+	f.apply(each(totals) + `{_id: "load", _part: "a", collections: ["hosts"], targetCollection: "load", pipeline: [], volatile: {fields: ["cpu"], sequenceEveryMs: 3600000}}`)
+	engine := f.start()
+	f.wait("totals", "load")
+	f.set("hosts", raw.D(), "cpu", 1)
+	f.set("orders", raw.D("_id", 1), "n", 5) // For all that status can tell, this touches each partition.
+	written, err := f.snapshotTime(t.Context())
+	require.NoError(t, err)
+
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		s, views := f.survey()
+		require.Greater(c, s.Now.Sub(time.Unix(int64(written.T), 0)), resolution+time.Second)
+		for _, h := range f.Health(t.Context(), s, views, time.Second) {
+			require.Equal(c, []any{OK, time.Duration(0)}, []any{h.Condition, h.Lag}, h.Label())
+		}
+		activity := engine.Activity()
+		require.Equal(c, []any{1, time.Duration(0)}, []any{activity.Views, activity.Lag})
+	}, time.Minute, 200*time.Millisecond)
+	s, _ := f.survey()
+	require.True(t, s.roster.Position().Before(written), "a restart must come upon the held value's event")
 }
 
 func TestAViewThatReadsAPausedOneSaysSo(t *testing.T) {

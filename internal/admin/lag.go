@@ -48,6 +48,9 @@ type sourceChange struct {
 
 func (a *Admin) measureLags(ctx context.Context, s *Survey) *lagMeter {
 	m := &lagMeter{Survey: s, positions: s.roster.Positions(), arrivals: map[*planner.Plan]map[string][]bson.Timestamp{}, lags: map[*View]time.Duration{}}
+	if s.Engine.Running { // What a stopped engine held is lost, and waits like any other change.
+		m.positions = s.roster.Processed()
+	}
 	sources := map[string]bool{}
 	for _, v := range s.Views {
 		if through := m.through(v); !v.Template && v.Runs() && m.age(through) > 0 {

@@ -65,6 +65,9 @@ type Standing struct {
 type Claim struct {
 	Among    []bson.ObjectID `bson:"among"`
 	Position bson.Timestamp  `bson:"position"`
+	// Processed is like Position, but passes the changes whose values are held
+	// in memory. It tells the lag, and nothing may resume from it.
+	Processed bson.Timestamp `bson:"processed"`
 }
 
 // Ending is how a tenure ended.
@@ -104,21 +107,32 @@ func (r Roster) Welcomes(number int64) bool {
 // Positions returns a function that gives a time through which a partition is
 // committed, or zero. It takes the partition's value.Key.
 func (r Roster) Positions() func(partition string) bson.Timestamp {
+	return r.latest(func(c Claim) bson.Timestamp { return c.Position })
+}
+
+// Processed is like Positions, but counts held values as done.
+func (r Roster) Processed() func(partition string) bson.Timestamp {
+	return r.latest(func(c Claim) bson.Timestamp { return value.Later(c.Position, c.Processed) })
+}
+
+// latest returns a function that gives the latest time among the claims on a partition.
+func (r Roster) latest(timeOf func(Claim) bson.Timestamp) func(partition string) bson.Timestamp {
 	type claim struct {
-		Claim
-		by bson.ObjectID
+		among   []bson.ObjectID
+		by      bson.ObjectID
+		through bson.Timestamp
 	}
 	var claims []claim
 	for _, t := range r.Tenures {
 		for _, c := range t.Claims {
-			claims = append(claims, claim{c, t.ID})
+			claims = append(claims, claim{c.Among, t.ID, timeOf(c)})
 		}
 	}
-	slices.SortFunc(claims, func(a, b claim) int { return b.Position.Compare(a.Position) })
+	slices.SortFunc(claims, func(a, b claim) int { return b.through.Compare(a.through) })
 	return func(partition string) bson.Timestamp {
 		for _, c := range claims {
-			if placement.Keeper(c.Among, partition) == c.by {
-				return c.Position
+			if placement.Keeper(c.among, partition) == c.by {
+				return c.through
 			}
 		}
 		return bson.Timestamp{}

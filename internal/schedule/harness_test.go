@@ -120,7 +120,7 @@ func (h *harness) requireStarts(names ...string) {
 func (h *harness) requireIdle() {
 	h.t.Helper()
 	h.requireStarts()
-	views, _ := h.Backlog()
+	views := h.Backlog().Views
 	require.Zero(h.t, views)
 }
 

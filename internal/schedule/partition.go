@@ -173,19 +173,32 @@ func (p *Partition) Finish(run *Run, result writer.Result, now time.Time) {
 	}
 }
 
-// Backlog counts the views with work that is not committed, and gives a time
-// through which all work is.
-func (p *Partition) Backlog() (views int, committed bson.Timestamp) {
+// Backlog is a partition's work that is not committed.
+type Backlog struct {
+	// Views have such work. Busy is those that have more than held values which are not due.
+	Views, Busy int
+	// Committed is a time through which all work is, if there are Views.
+	// Processed is one through which it is committed or held, if some are Busy.
+	Committed, Processed bson.Timestamp
+}
+
+// Backlog returns the present one.
+func (p *Partition) Backlog() (b Backlog) {
 	for _, s := range p.states {
 		since, ok := s.oldestWork()
+		if ok {
+			if b.Busy++; b.Busy == 1 || since.Before(b.Processed) {
+				b.Processed = since
+			}
+		}
 		if !s.heldUntil.IsZero() && (!ok || s.heldSince.Before(since)) {
 			since, ok = s.heldSince, true
 		}
 		if ok {
-			if views++; views == 1 || since.Before(committed) {
-				committed = since
+			if b.Views++; b.Views == 1 || since.Before(b.Committed) {
+				b.Committed = since
 			}
 		}
 	}
-	return views, committed
+	return b
 }

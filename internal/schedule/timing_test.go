@@ -20,7 +20,7 @@ func TestALoneChangeRunsAtOnceAtItsFrontier(t *testing.T) {
 	require.Equal(t, frontier, h.running["v"].Job.At)
 	require.Equal(t, before, h.running["v"].Job.Change.From)
 
-	views, committed := h.Backlog()
+	views, committed := h.Backlog().Views, h.Backlog().Committed
 	require.Equal(t, 1, views)
 	require.Equal(t, before, committed)
 	h.commit("v")
@@ -152,7 +152,7 @@ func TestInterruptedRunsAreTriedAgainAfterGrowingWaits(t *testing.T) {
 		h.requireStarts("v")
 		h.finish("v", failed(writer.Interrupted))
 		h.requireStarts()
-		_, committed := h.Backlog()
+		committed := h.Backlog().Committed
 		require.Equal(t, before, committed)
 		waits = append(waits, h.orders.WakeAt.Sub(h.now))
 		h.now = h.orders.WakeAt
