@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -239,22 +238,7 @@ func (c comparison) comparable(result bson.Raw) bson.Raw {
 	}
 	row, _ = bsoncore.AppendDocumentEnd(row, start)
 	for _, churn := range c.view.Churn {
-		row = withoutPath(row, churn.Path)
+		row = raw.WithoutPath(row, churn.Path)
 	}
 	return row
-}
-
-func withoutPath(doc bson.Raw, path string) bson.Raw {
-	top, rest, nested := strings.Cut(path, ".")
-	if !nested {
-		return raw.Without(doc, top)
-	}
-	var fields bson.D
-	for name, v := range raw.Fields(doc) {
-		if inner, ok := v.DocumentOK(); ok && name == top {
-			v = raw.Embed(withoutPath(inner, rest))
-		}
-		fields = append(fields, bson.E{Key: name, Value: v})
-	}
-	return raw.Encode(fields)
 }
