@@ -39,14 +39,21 @@ func (a *Admin) check(ctx context.Context, s *Survey, p *Proposal) (mistakes []e
 		switch {
 		case c.Action == Skip:
 		case c.Subscribable:
-			fault = future.subscribable(c.After).Fault
+			sub, err := a.subscribable(ctx, future, c.After)
+			if err != nil {
+				return nil, err
+			}
+			fault = sub.Fault
+			for _, via := range sub.vias {
+				p.warnIfMissing(*c, "via collection", via.Collection, collections)
+			}
 		default:
 			c.View = future.View(c.ID)
 			proposed[c.View] = true
 			if fault = firstFault(c.View); fault == nil && c.Action != Unchanged {
 				fault = a.tryOnServer(ctx, *c, s.View(c.ID), parsed)
 			}
-			if fault != nil && (server.IsPassing(fault) || server.HasCode(fault, server.Unauthorized) || ctx.Err() != nil) {
+			if isInconclusive(ctx, fault) {
 				return nil, fault
 			}
 			p.warn(*c, collections)
@@ -157,10 +164,7 @@ func (a *Admin) tryOnServer(ctx context.Context, c Change, was *View, parsed map
 	v := c.View
 	fault, known := parsed[v.Plan]
 	if !known {
-		fault = a.plain(v, nil).Validate(ctx, a.db)
-		if refusal, ok := errors.AsType[mongo.CommandError](fault); ok && !server.IsPassing(fault) && refusal.Code != server.Unauthorized {
-			fault = fmt.Errorf("the server refuses the pipeline: %s", refusal.Message)
-		}
+		fault = a.parseOnServer(ctx, "pipeline", a.plain(v, nil))
 		parsed[v.Plan] = fault
 	}
 	if fault != nil || v.AdoptTarget || was != nil && was.Target == v.Target && was.Partition.Equal(v.Partition) {
@@ -180,6 +184,20 @@ func (a *Admin) tryOnServer(ctx context.Context, c Change, was *View, parsed map
 	return err
 }
 
+// parseOnServer words the server's refusal of a read, in which the user wrote the named part.
+func (a *Admin) parseOnServer(ctx context.Context, part string, read server.Read) error {
+	err := read.Validate(ctx, a.db)
+	if refusal, ok := errors.AsType[mongo.CommandError](err); ok && !isInconclusive(ctx, err) {
+		return fmt.Errorf("the server refuses the %s: %s", part, refusal.Message)
+	}
+	return err
+}
+
+// isInconclusive reports whether a check failed for a reason other than what it checked.
+func isInconclusive(ctx context.Context, err error) bool {
+	return err != nil && (server.IsPassing(err) || server.HasCode(err, server.Unauthorized) || ctx.Err() != nil)
+}
+
 // plain is the view's whole pipeline, scoped.
 func (a *Admin) plain(v *View, generations map[string][]bson.ObjectID) server.Read {
 	query := v.Plan.Query
@@ -195,9 +213,7 @@ func (p *Proposal) warn(c Change, collections []string) {
 		return
 	}
 	for _, source := range c.View.Collections {
-		if _, exists := slices.BinarySearch(collections, source); !exists {
-			p.Warnings = append(p.Warnings, c.mistake(fmt.Errorf("the source %q does not exist yet%s", source, suggest.Hint(source, collections))).Error())
-		}
+		p.warnIfMissing(c, "source", source, collections)
 	}
 	for _, name := range []string{c.View.Name, PartitionText(c.View.Partition), c.View.Target} {
 		if name != strings.TrimSpace(name) {
@@ -206,5 +222,11 @@ func (p *Proposal) warn(c Change, collections []string) {
 	}
 	if c.View.Paused && !c.Source.Has("paused") {
 		p.Warnings = append(p.Warnings, c.mistake(errors.New("it stays paused until it is resumed")).Error())
+	}
+}
+
+func (p *Proposal) warnIfMissing(c Change, role, name string, collections []string) {
+	if _, exists := slices.BinarySearch(collections, name); !exists && c.Action != Unchanged {
+		p.Warnings = append(p.Warnings, c.mistake(fmt.Errorf("the %s %q does not exist yet%s", role, name, suggest.Hint(name, collections))).Error())
 	}
 }

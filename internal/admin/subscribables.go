@@ -24,6 +24,8 @@ type Subscribable struct {
 	Views []*View
 	// Fault is why it serves nothing.
 	Fault error
+
+	vias []*live.Via
 }
 
 // Subscribables returns them all, by name.
@@ -33,12 +35,17 @@ func (a *Admin) Subscribables(ctx context.Context, g *Graph) (all []Subscribable
 		return nil, fmt.Errorf("read %s: %w", live.SubscribablesCollection, err)
 	}
 	for _, doc := range docs {
-		all = append(all, g.subscribable(doc))
+		sub, err := a.subscribable(ctx, g, doc)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, sub)
 	}
 	return all, nil
 }
 
-func (g *Graph) subscribable(doc bson.Raw) Subscribable {
+// subscribable gives an error only if it cannot tell whether the document has a fault.
+func (a *Admin) subscribable(ctx context.Context, g *Graph, doc bson.Raw) (Subscribable, error) {
 	sub := Subscribable{ID: view.IDOf(doc.Lookup("_id")), Document: doc}
 	sub.Target, _ = doc.Lookup("targetCollection").StringValueOK()
 	var targets []string
@@ -49,8 +56,27 @@ func (g *Graph) subscribable(doc bson.Raw) Subscribable {
 			}
 		}
 	}
-	if _, sub.Fault = live.ParseSubscribable(doc); sub.Fault == nil && len(sub.Views) == 0 {
+	var parsed live.Subscribable
+	if parsed, sub.Fault = live.ParseSubscribable(doc); sub.Fault == nil && len(sub.Views) == 0 {
 		sub.Fault = fmt.Errorf("no view writes its targetCollection %q%s", sub.Target, suggest.Hint(sub.Target, targets))
 	}
-	return sub
+	for i, rule := range parsed.Allow {
+		if rule.Via == nil || sub.Fault != nil {
+			continue
+		}
+		sub.vias = append(sub.vias, rule.Via)
+		if err := a.tryVia(ctx, g, rule.Via); isInconclusive(ctx, err) {
+			return sub, err
+		} else if err != nil {
+			sub.Fault = fmt.Errorf("allow.%d.via: %w", i, err)
+		}
+	}
+	return sub, nil
+}
+
+func (a *Admin) tryVia(ctx context.Context, g *Graph, via *live.Via) error {
+	if c := g.catalog[via.Collection]; c.ViewOn != "" || c.TimeSeries || c.Capped {
+		return fmt.Errorf("%q is a MongoDB view, a time series or capped, so its changes cannot be followed; name a plain collection", via.Collection)
+	}
+	return a.parseOnServer(ctx, "match", server.Read{Collection: via.Collection, Pipeline: []bson.Raw{raw.Doc("$match", via.Match)}})
 }
