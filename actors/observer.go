@@ -131,5 +131,8 @@ func (o *observer) log(v *planner.View, result writer.Result) {
 	if result.Err != nil {
 		entry.Str("error", server.WithoutData(result.Err))
 	}
+	if result.Outcome == writer.Errored { // The status has the whole message.
+		entry.Str("see", "actorview status")
+	}
 	entry.Msg("run " + string(result.Outcome))
 }

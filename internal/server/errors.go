@@ -64,11 +64,16 @@ func IsPassing(err error) bool {
 }
 
 // WithoutData describes err for a log or a trace. The server's own message can
-// quote a user's document, so only its code is kept.
+// quote a user's document, so only its code and the code's name are kept.
 func WithoutData(err error) string {
 	var reply mongo.ServerError
 	if !errors.As(err, &reply) || IsPassing(err) || HasCode(err, Unauthorized) {
 		return err.Error()
 	}
-	return strings.Replace(err.Error(), reply.Error(), fmt.Sprintf("server error %v", reply.ErrorCodes()), 1)
+	safe := fmt.Sprintf("server error %v", reply.ErrorCodes())
+	// A code with no name of its own is called Location and its number.
+	if command, ok := errors.AsType[mongo.CommandError](err); ok && command.Name != "" && !strings.HasPrefix(command.Name, "Location") {
+		safe += " " + command.Name
+	}
+	return strings.Replace(err.Error(), reply.Error(), safe, 1)
 }
