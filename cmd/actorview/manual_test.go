@@ -60,6 +60,35 @@ func TestTheManualsExamplesWork(t *testing.T) {
 	}
 }
 
+// An engine of the test's own stands in for the line that starts one.
+func TestTheReadmesFirstViewWorks(t *testing.T) {
+	readme, err := os.ReadFile("../../README.md")
+	require.NoError(t, err)
+	_, section, _ := strings.Cut(string(readme), "## A first view")
+	section, _, _ = strings.Cut(section, "\n## ")
+	d := newDesk(t)
+	d.startEngine()
+	order, err := viewfile.Read("order.js", strings.NewReader(regexp.MustCompile(`\{_part: .*?\}`).FindString(section)))
+	require.NoError(t, err)
+	_, err = d.db.Collection("orders").InsertOne(t.Context(), order[0].Fields)
+	require.NoError(t, err)
+
+	printed := map[string]string{}
+	for _, block := range fencedBlock.FindAllStringSubmatch(section, -1) {
+		if file := namedFile.FindStringSubmatch(block[2]); file != nil {
+			d.write(file[1], block[2])
+		}
+		for _, line := range regexp.MustCompile(`(?m)^actorview ((\w+)[^#\n]*)`).FindAllStringSubmatch(block[2], -1) {
+			if line[2] != "run" {
+				printed[line[2]] = d.run(0, line[1])
+			}
+		}
+	}
+	requireLines(t, printed["apply"], "revenue template create incremental")
+	requireLines(t, printed["read"], "tea 5")
+	requireLines(t, printed["status"], "revenue ... ok incremental 1 ...")
+}
+
 func (d *desk) play(example string) {
 	lines := strings.Split(strings.TrimSpace(example), "\n")
 	command, exit, _ := strings.Cut(lines[0], "# exits with ")
