@@ -27,6 +27,8 @@ export class LiveError extends Error {
  * @param {(connected: boolean) => void} [options.onConnection]
  * @param {(error: Error) => void} [options.onError] Gets the errors that no promise does.
  * @param {number} [options.retryMs] The first pause before a reconnect. It doubles, up to 40 times that.
+ * @param {number} [options.heartbeatMs] The silence after which the server is asked for a sign of life.
+ * @param {number} [options.timeoutMs] How long that sign, or a new connection, may take.
  * @param {typeof WebSocket} [options.WebSocket] For a runtime that has none of its own.
  */
 export function connect(url, options) {
@@ -45,18 +47,31 @@ class Connection {
   #calls = new Map();
   #lastId = 0;
   #timers = new Set();
+  #limits;
+  #onLost;
+  /** The timer that notices silence, and whether a message is due before it fires. */
+  #watchdog;
+  #expecting = false;
   /** The subscriptions that the server has confirmed, by their id. */
   subscriptions = new Map();
   authenticated = false;
 
-  constructor(socket, { onOpen, onLost }) {
+  constructor(socket, limits, { onOpen, onLost }) {
     this.#socket = socket;
-    socket.onopen = onOpen;
+    this.#limits = limits;
+    this.#onLost = onLost;
+    this.#expect(onLost);
+    socket.onopen = () => {
+      this.#heard();
+      onOpen();
+    };
     socket.onclose = socket.onerror = onLost; // Node sends no close after a failed connect.
     socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
   }
 
   call(method, params, onResponse) {
+    // A subscription may rightly wait for the database, so a late response alone ends nothing.
+    if (!this.#expecting) this.#expect(() => this.#probe());
     this.#calls.set(++this.#lastId, onResponse);
     this.#socket.send(JSON.stringify({ jsonrpc: "2.0", id: this.#lastId, method, params }));
   }
@@ -68,13 +83,36 @@ class Connection {
   }
 
   end() {
+    clearTimeout(this.#watchdog);
     this.#timers.forEach(clearTimeout);
     this.#socket.onopen = this.#socket.onclose = this.#socket.onmessage = null;
     this.#socket.onerror = () => {};
     this.#socket.close();
   }
 
+  #watch(ms, onSilence) {
+    clearTimeout(this.#watchdog);
+    this.#watchdog = setTimeout(onSilence, Math.min(ms, MAX_TIMER_MS));
+  }
+
+  #expect(onSilence) {
+    this.#expecting = true;
+    this.#watch(this.#limits.timeoutMs, onSilence);
+  }
+
+  #heard() {
+    this.#expecting = false;
+    this.#watch(this.#limits.heartbeatMs, () => this.#probe());
+  }
+
+  /** A page cannot see the server's pings. The refusal of an unknown method does as well. */
+  #probe() {
+    this.#expect(this.#onLost);
+    this.call("ping");
+  }
+
   #receive({ id, result, error, method, params }) {
+    this.#heard();
     if (method) {
       this.subscriptions.get(params.subscription_id)?.receive(method, params);
       return;
@@ -142,11 +180,14 @@ class Client {
   /** Why the client has ended, if it has. */
   #ended;
 
-  constructor(url, { token, onConnection, onError = console.error, retryMs = 250, WebSocket = globalThis.WebSocket } = {}) {
+  constructor(url, {
+    token, onConnection, onError = console.error, WebSocket = globalThis.WebSocket,
+    retryMs = 250, heartbeatMs = 25_000, timeoutMs = 15_000,
+  } = {}) {
     if (!token) throw new TypeError("connect needs options.token");
     if (!WebSocket) throw new TypeError("this runtime has no WebSocket; pass one as options.WebSocket");
     this.#url = url;
-    this.#options = { token, onError, retryMs, WebSocket };
+    this.#options = { token, onError, retryMs, heartbeatMs, timeoutMs, WebSocket };
     this.#options.onConnection = this.#guarded(onConnection);
     this.#open();
   }
@@ -190,7 +231,7 @@ class Client {
   }
 
   #open() {
-    const connection = new Connection(new this.#options.WebSocket(this.#url), {
+    const connection = new Connection(new this.#options.WebSocket(this.#url), this.#options, {
       onOpen: () => this.#authenticate(connection),
       onLost: () => this.#reopen(),
     });
@@ -269,7 +310,7 @@ class Client {
         subscription.starting = undefined;
         subscription.id = result.subscription_id;
         connection.subscriptions.set(subscription.id, subscription);
-        subscription.setState("ok"); // The server says so next if it is not.
+        subscription.setState(result.state ?? "ok");
         subscription.update(result);
         starting?.resolve();
       } else if (starting) {

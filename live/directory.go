@@ -2,7 +2,10 @@ package live
 
 import (
 	"cmp"
+	"maps"
 	"slices"
+	"strings"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -29,9 +32,38 @@ type shelf struct {
 // for one that does not exist.
 type viewState struct {
 	shelf
-	state    view.State
+	regime
 	seq      int64
 	template bool
+	// instancesTarget is the target of a template's instances.
+	instancesTarget string
+}
+
+// regime is how a view is kept. When it changes, the writer may forget the values that it held.
+type regime struct {
+	state view.State
+	// toPause is what the definition asks for, and paused what the engine has done.
+	toPause, paused bool
+	// definition is the hash of the one that gave the rows.
+	definition string
+	sources    names
+	// churn are the fields of coalesce and volatile, and hold is the interval of the latter.
+	churn names
+	hold  time.Duration
+}
+
+// isHalted reports whether the rows may lag behind the sources without bound.
+func (r regime) isHalted() bool {
+	return r.toPause || r.paused || r.state == view.StateErrored || r.state == view.StateCycle
+}
+
+// names is a list in a comparable form.
+type names string
+
+func (n names) with(name string) names { return n + names(name) + "\x00" }
+
+func (n names) list() []string {
+	return strings.FieldsFunc(string(n), func(r rune) bool { return r == 0 })
 }
 
 func (v viewState) exists() bool { return v.state != "" }
@@ -42,14 +74,26 @@ func (v viewState) isPlaced() bool { return v.target != "" }
 func parseViewState(layout view.Layout, doc bson.Raw) viewState {
 	d, _ := layout.ParseDefinition(doc) // A malformed view keeps its last good rows.
 	v := viewState{shelf: shelf{view: d.ID}, template: d.Template}
-	if !d.Template {
+	if d.Template {
+		v.instancesTarget = d.Target
+	} else {
 		v.target, v.partition = d.Target, d.Partition
+	}
+	v.toPause, v.hold = d.Paused, view.DefaultHold
+	for _, source := range d.Collections {
+		v.sources = v.sources.with(source)
+	}
+	for _, c := range d.Churn {
+		if v.churn = v.churn.with(c.Path); c.Volatile {
+			v.hold = c.Hold
+		}
 	}
 	return v.with(layout.ParseStatus(doc))
 }
 
 func (v viewState) with(status view.Status) viewState {
 	v.state, v.seq = cmp.Or(status.State, StatePending), status.Seq
+	v.paused, v.definition = status.Paused, status.Definition
 	if v.isPlaced() {
 		v.generation = status.Generation
 	}
@@ -95,12 +139,15 @@ type directory struct {
 	// wanted counts the subscriptions of each name. That includes a name with no
 	// subscribable, since one may appear before the scope gets to refuse it.
 	wanted map[string]int
+	// templated counts the templates of each target. Scopes share it, so it is replaced and never changed.
+	templated map[string]int
 }
 
 func newDirectory() directory {
 	return directory{
 		views: map[view.ID]viewState{}, byPartition: multimap[partitionKey, view.ID]{},
 		scopes: map[scopeKey]*scope{}, audience: multimap[partitionKey, *scope]{}, wanted: map[string]int{},
+		templated: map[string]int{},
 	}
 }
 
@@ -109,6 +156,12 @@ func (d *directory) put(id view.ID, now viewState) {
 	before := d.views[id]
 	if d.views[id] = now; !now.exists() {
 		delete(d.views, id)
+	}
+	if before.instancesTarget != now.instancesTarget {
+		d.templated = maps.Clone(d.templated)
+		d.templated[before.instancesTarget]--
+		d.templated[now.instancesTarget]++
+		maps.DeleteFunc(d.templated, func(target string, count int) bool { return target == "" || count == 0 })
 	}
 	if before.isPlaced() == now.isPlaced() && before.partition == now.partition {
 		return

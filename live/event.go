@@ -39,7 +39,7 @@ func (s set[T]) has(v T) bool {
 func streamOptions(layout view.Layout, watched watchlist, sharded bool) changes.Options {
 	in := func(names ...string) bson.D { return raw.D("$in", append([]string{}, names...)) }
 	vias, targets := slices.Sorted(maps.Keys(watched.vias)), slices.Sorted(maps.Keys(watched.targets))
-	whole := append([]string{layout.ViewsCollection, SubscribablesCollection}, vias...)
+	whole := append([]string{layout.ViewsCollection, view.SubscribablesCollection}, vias...)
 	all := slices.Concat(whole, targets)
 	wanted := bson.A{
 		raw.D("ns.coll", in(whole...), "operationType", in("insert", "update", "replace", "delete")),

@@ -36,8 +36,8 @@ type entry struct {
 	topics []*topic
 	// seq is the view's when this version came.
 	seq int64
-	// drifted means that volatile values were sent on top of this version.
-	drifted bool
+	// drift is nil unless volatile values were sent on top of this version.
+	drift *drift
 }
 
 // placement is the new state of a row. It has no topics if the row is gone.
@@ -151,7 +151,7 @@ func (f *feed) sift(ctx context.Context, stored []bson.Raw, filter bson.Raw, fit
 // put stores a row's new state, and returns the one before.
 func (f *feed) put(now placement, seq int64) (before placement, changed bool) {
 	if e := f.entries[now.row.name]; e != nil {
-		if !e.drifted && bytes.Equal(e.row.result, now.row.result) && len(e.topics) == len(now.topics) {
+		if e.drift == nil && bytes.Equal(e.row.result, now.row.result) && len(e.topics) == len(now.topics) {
 			return placement{}, false
 		}
 		before = placement{e.row, e.topics}

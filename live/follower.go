@@ -143,13 +143,13 @@ func (f *follower) reload(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("read the views: %w", err)
 	}
-	subscribables, err := server.Read{Collection: SubscribablesCollection, At: now}.All(ctx, f.db)
+	subscribables, err := server.Read{Collection: view.SubscribablesCollection, At: now}.All(ctx, f.db)
 	if err != nil {
 		return fmt.Errorf("read the subscribables: %w", err)
 	}
 	f.frontier, f.offers = now, offers{}
 	for _, doc := range subscribables {
-		f.offers.put(doc.Lookup("_id"), doc, f.hub.config.Logger)
+		f.offers.put(f.layout, doc.Lookup("_id"), doc, f.hub.config.Logger)
 	}
 	f.publishReset(views)
 	return nil

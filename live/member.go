@@ -25,6 +25,7 @@ type source struct {
 	offer *offer
 	shelf shelf
 	state view.State
+	churn names
 }
 
 // member is a subscription as its scope knows it. Its rows are the union of its
@@ -54,11 +55,11 @@ func (s *scope) sourceOf(m *member) source {
 		}
 		v = s.viewOf(from.offer.Target)
 	}
-	from.shelf, from.state = v.shelf, v.state
+	from.shelf, from.state, from.churn = v.shelf, v.state, v.churn
 	switch {
 	case v.exists():
-	case m.state == "" || m.state == StatePending: // As for a template's instance that is still to come.
-		from.state = StatePending
+	case from.offer != nil && s.templated[from.offer.Target] > 0 && (m.state == "" || m.state == StatePending):
+		from.state = StatePending // The partition's instance is still to come.
 	default:
 		from.state = StateDeleted
 	}
@@ -107,11 +108,17 @@ func (s *scope) catchUp(m *member, state view.State, seq int64) {
 	if m.wantsWhole {
 		m.held = noRows
 	}
-	update := s.sets.change(m.held, s.sets.union(m.topics))
+	held, now := m.held, s.sets.union(m.topics)
+	update := s.sets.change(held, now)
 	update.Whole = m.wantsWhole
 	news := update.Whole || state != m.state || len(update.Changed)+len(update.Removed) > 0
 	if m.state, m.held, m.wantsWhole = state, nil, false; news {
 		m.send(update, seq)
+	}
+	for _, name := range now.drifted {
+		if held.byName[name] != now.byName[name] {
+			m.replay(s.feeds[m.source.shelf.target].entries[name])
+		}
 	}
 }
 

@@ -122,7 +122,11 @@ func appendResponse(dst []byte, id json.RawMessage, refused *refusal) []byte {
 }
 
 func appendFirstResult(dst []byte, id json.RawMessage, subscription string, u Update) []byte {
-	return appendUpdateBody(fmt.Appendf(dst, `{"jsonrpc":"2.0","id":%s,"result":`, id), subscription, u)
+	dst = appendUpdateBody(fmt.Appendf(dst, `{"jsonrpc":"2.0","id":%s,"result":`, id), subscription, u)
+	if u.State == view.StateOK || u.State == StatePending {
+		return dst
+	}
+	return fmt.Appendf(bytes.TrimSuffix(dst, []byte("}}")), `,"state":%s}}`, mustJSON(u.State))
 }
 
 func appendUpdate(dst []byte, subscription string, u Update) []byte {

@@ -23,8 +23,10 @@ type step struct {
 	reset bool
 	// offers is nil if the subscribables did not change.
 	offers offers
-	views  map[view.ID]viewState
-	rows   []rowChange
+	// templated is the directory's, or nil if that did not change.
+	templated map[string]int
+	views     map[view.ID]viewState
+	rows      []rowChange
 	// reread means that rows is not given, so the rows of a view that committed must be read.
 	reread bool
 	// memberships are the events of via collections, of any partition.
@@ -39,7 +41,7 @@ type offer struct {
 	fault error
 }
 
-func (o offers) put(id bson.RawValue, doc bson.Raw, log *zerolog.Logger) {
+func (o offers) put(layout view.Layout, id bson.RawValue, doc bson.Raw, log *zerolog.Logger) {
 	name, ok := id.StringValueOK()
 	if !ok {
 		return
@@ -47,7 +49,7 @@ func (o offers) put(id bson.RawValue, doc bson.Raw, log *zerolog.Logger) {
 	if delete(o, name); doc == nil {
 		return
 	}
-	parsed, err := ParseSubscribable(doc)
+	parsed, err := ParseSubscribableIn(layout, doc)
 	if err != nil {
 		log.Warn().Str("subscribable", name).Err(err).Msg("the subscribable is malformed, and serves no rows")
 	}
@@ -68,7 +70,7 @@ func (f *follower) publishAll(ctx context.Context, batch []changes.Event) error 
 		if e.collection != f.layout.EngineCollection() || f.watched.vias.has(e.collection) {
 			events = append(events, e)
 		}
-		ends = ends || e.collection == f.layout.ViewsCollection || e.collection == SubscribablesCollection
+		ends = ends || e.collection == f.layout.ViewsCollection || e.collection == view.SubscribablesCollection
 		if last := i+1 == len(batch); !last && (!ends || batch[i+1].Time.Equal(e.time)) {
 			continue
 		}
@@ -148,12 +150,12 @@ func (f *follower) publish(events []event) (redefined bool) {
 		switch e.collection {
 		case f.layout.ViewsCollection:
 			redefined = f.publishView(r, e) || redefined
-		case SubscribablesCollection:
+		case view.SubscribablesCollection:
 			if edited == nil {
 				edited = maps.Clone(f.offers)
 				f.offers, redefined = edited, true
 			}
-			edited.put(e.id, e.doc, f.hub.config.Logger)
+			edited.put(f.layout, e.id, e.doc, f.hub.config.Logger)
 		}
 		if f.watched.vias.has(e.collection) {
 			memberships = append(memberships, e)
@@ -191,6 +193,11 @@ func (f *follower) publishView(r round, e event) (retargeted bool) {
 	d.watchers(before, r.tell(id, viewState{}))
 	d.put(id, now)
 	d.watchers(now, r.tell(id, now))
+	if now.instancesTarget != before.instancesTarget {
+		for _, s := range d.scopes {
+			r.of(s).templated = d.templated
+		}
+	}
 	return now.target != before.target && d.scopes[scopeKey{view: id}] != nil
 }
 
@@ -216,7 +223,8 @@ func (f *follower) post(s *scope, st *step) {
 }
 
 func (f *follower) reset(s *scope) {
-	s.mailbox.restart(&step{at: f.frontier, reset: true, offers: f.offers, views: f.hub.directory.viewsOf(s.key)})
+	d := &f.hub.directory
+	s.mailbox.restart(&step{at: f.frontier, reset: true, offers: f.offers, templated: d.templated, views: d.viewsOf(s.key)})
 }
 
 // publishReset replaces all that the directory knows.

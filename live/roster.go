@@ -25,6 +25,8 @@ type roster struct {
 	via *Via
 	// generation is the current one, if the collection is a view's target.
 	generation bson.ObjectID
+	// halted is the target of a view whose halt keeps the collection out of date, if any.
+	halted string
 	// pipeline gives the documents that count. It is nil until the first load.
 	pipeline []bson.Raw
 
@@ -49,11 +51,28 @@ func (s *scope) rosterOf(via *Via) *roster {
 	key := rosterKey{via.Collection, via.On, via.User, string(via.Match)}
 	if s.rosters[key] == nil {
 		s.rosters[key] = &roster{
-			key: key, via: via, generation: s.viewOf(via.Collection).generation,
+			key: key, via: via, generation: s.viewOf(via.Collection).generation, halted: s.haltedBehind(via.Collection),
 			users: map[string]*grants{}, holders: map[string]*grants{},
 		}
 	}
 	return s.rosters[key]
+}
+
+// haltedBehind returns the target of a halted view that writes a collection, or
+// that it is derived from. It is empty if there is none.
+func (s *scope) haltedBehind(collection string) string {
+	for found, i := []string{collection}, 0; i < len(found); i++ {
+		v := s.viewOf(found[i])
+		if v.isHalted() {
+			return v.target
+		}
+		for _, source := range v.sources.list() {
+			if !slices.Contains(found, source) {
+				found = append(found, source)
+			}
+		}
+	}
+	return ""
 }
 
 // grantsOf returns a user's grants. New ones are empty until the next load.
@@ -129,6 +148,9 @@ func (s *scope) loadGrants(ctx context.Context, r *roster) error {
 }
 
 func (s *scope) readGrants(ctx context.Context, r *roster, wanted []*grants) (err error) {
+	if r.halted != "" {
+		return fmt.Errorf("the via collection %s could miss a revocation, since the view of %s is errored, in a cycle or paused; see actorview status", r.via.Collection, r.halted)
+	}
 	if r.pipeline == nil {
 		if r.pipeline, err = s.confine(ctx, r); err != nil {
 			return err

@@ -8,12 +8,14 @@ import (
 // rowSet is the rows of some topics at one moment. It is never changed.
 type rowSet struct {
 	byName map[string]heldRow
+	// drifted names those that have a drift.
+	drifted []string
 }
 
 type heldRow struct {
 	row *Row
-	// drifted means that a subscriber may have merged volatile values into it.
-	drifted bool
+	// drift is what a subscriber may have merged into it, or nil.
+	drift *drift
 }
 
 var noRows = &rowSet{}
@@ -36,7 +38,10 @@ func (c *rowSets) union(topics []*topic) *rowSet {
 	rows := &rowSet{byName: make(map[string]heldRow, len(filled[0].entries))}
 	for _, t := range filled {
 		for e := range t.entries {
-			rows.byName[e.row.name] = heldRow{e.row, e.drifted}
+			if _, seen := rows.byName[e.row.name]; !seen && e.drift != nil {
+				rows.drifted = append(rows.drifted, e.row.name)
+			}
+			rows.byName[e.row.name] = heldRow{e.row, e.drift}
 		}
 	}
 	if len(filled) == 1 {
@@ -56,7 +61,7 @@ func (c *rowSets) change(from, to *rowSet) Update {
 	}
 	for name, now := range to.byName {
 		before, had := from.byName[name]
-		if !had || before.row != now.row && (before.drifted || !bytes.Equal(before.row.result, now.row.result)) {
+		if !had || before.row != now.row && (before.drift != nil || !bytes.Equal(before.row.result, now.row.result)) {
 			update.Changed = append(update.Changed, now.row)
 		}
 	}

@@ -3,6 +3,7 @@ package live
 import (
 	"context"
 	"maps"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -32,9 +33,11 @@ type scope struct {
 	views  map[view.ID]viewState
 	// serving tells the view of each target.
 	serving map[string]view.ID
-	feeds   map[string]*feed // By target.
-	rosters map[rosterKey]*roster
-	members map[*Subscription]*member
+	// templated counts the templates of each target.
+	templated map[string]int
+	feeds     map[string]*feed // By target.
+	rosters   map[rosterKey]*roster
+	members   map[*Subscription]*member
 
 	// unsettled members are in no topic, and get nothing until they are settled.
 	unsettled set[*member]
@@ -48,6 +51,9 @@ type scope struct {
 	sets       rowSets
 	// early are volatile changes on top of commits that have not arrived yet.
 	early []*volatileMessage
+	// sweep fires at sweepAt, unless that is zero, to take back volatile values that were never stored.
+	sweep   *time.Timer
+	sweepAt time.Time
 	// visit numbers the visits of members, so that one in several topics gets a row once.
 	visit uint64
 }
@@ -59,6 +65,8 @@ func startScope(h *Hub, key scopeKey, partition view.Partition) *scope {
 		views: map[view.ID]viewState{}, feeds: map[string]*feed{}, rosters: map[rosterKey]*roster{},
 		members: map[*Subscription]*member{}, unsettled: set[*member]{},
 	}
+	s.sweep = time.NewTimer(0)
+	s.sweep.Stop()
 	s.ctx, s.stop = context.WithCancel(h.ctx)
 	h.running.Go(s.run)
 	return s
@@ -69,6 +77,8 @@ func (s *scope) run() {
 		select {
 		case <-s.ctx.Done():
 			return
+		case <-s.sweep.C:
+			s.revertOverdue()
 		case <-s.mailbox.ready:
 		}
 		for _, next := range s.mailbox.takeAll() {
@@ -107,6 +117,12 @@ func (r resendMessage) deliver(s *scope) {
 func (st *step) deliver(s *scope) {
 	s.prune() // The stream may no longer cover what nobody uses, so that must not be taken up again.
 	s.at = st.at
+	var forgetful []*feed
+	for _, f := range s.feeds {
+		if now, told := st.views[f.view]; told && now.regime != s.views[f.view].regime {
+			forgetful = append(forgetful, f)
+		}
+	}
 	if s.redefine(st) {
 		s.rearrange()
 	}
@@ -131,6 +147,9 @@ func (st *step) deliver(s *scope) {
 	for f, rows := range byFeed {
 		s.commit(f, rows)
 	}
+	for _, f := range forgetful {
+		s.revert(f, func(*drift) bool { return true })
+	}
 	s.releaseEarly()
 }
 
@@ -139,15 +158,18 @@ func (s *scope) redefine(st *step) (rearranged bool) {
 	if st.offers != nil {
 		s.offers, rearranged = st.offers, true
 	}
+	if st.templated != nil {
+		s.templated, rearranged = st.templated, true
+	}
 	if st.reset {
 		maps.DeleteFunc(s.views, func(id view.ID, _ viewState) bool { return !st.views[id].exists() })
 	}
 	for id, now := range st.views {
 		before := s.views[id]
 		if s.key.isView() && !st.reset && now.state == before.state && now.seq == before.seq && now.generation == before.generation {
-			continue // The view was moved, but its rows are where they were until it commits.
+			now.shelf = before.shelf // If the view was moved, its rows are where they were until it commits.
 		}
-		rearranged = rearranged || now.shelf != before.shelf || now.state != before.state
+		rearranged = rearranged || now.shelf != before.shelf || now.regime != before.regime
 		if s.views[id] = now; !now.exists() {
 			delete(s.views, id)
 		}
@@ -169,7 +191,7 @@ func (s *scope) rearrange() {
 		}
 	}
 	for key, r := range s.rosters {
-		if r.generation != s.viewOf(key.collection).generation {
+		if r.generation != s.viewOf(key.collection).generation || r.halted != s.haltedBehind(key.collection) {
 			s.dropRoster(r)
 		}
 	}

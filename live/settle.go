@@ -96,6 +96,9 @@ func (s *scope) bind(m *member) ([]term, error) {
 	case from.offer.fault != nil:
 		return nil, from.offer.fault
 	default:
+		if err := from.offer.CheckChurn(from.churn.list()); err != nil {
+			return nil, err
+		}
 		return from.offer.bind(m.demand.arguments)
 	}
 }

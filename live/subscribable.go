@@ -15,7 +15,7 @@ import (
 )
 
 // SubscribablesCollection holds the subscribables.
-const SubscribablesCollection = "_subscribables"
+const SubscribablesCollection = view.SubscribablesCollection
 
 // Subscribable offers the rows of a target to clients, under a name.
 type Subscribable struct {
@@ -50,10 +50,15 @@ type Via struct {
 	Match      bson.Raw
 }
 
-// ParseSubscribable reads a document of SubscribablesCollection. Its other
+// ParseSubscribable is ParseSubscribableIn for the default layout.
+func ParseSubscribable(doc bson.Raw) (Subscribable, error) {
+	return ParseSubscribableIn(view.Layout{}, doc)
+}
+
+// ParseSubscribableIn reads a document of SubscribablesCollection. Its other
 // top-level fields are the application's. Below those, an unknown field is an
 // error, since a misspelt one could grant too much.
-func ParseSubscribable(doc bson.Raw) (Subscribable, error) {
+func ParseSubscribableIn(layout view.Layout, doc bson.Raw) (Subscribable, error) {
 	var s Subscribable
 	if s.Name, _ = doc.Lookup("_id").StringValueOK(); s.Name == "" {
 		return s, errors.New("_id must be the subscribable's name")
@@ -61,6 +66,11 @@ func ParseSubscribable(doc bson.Raw) (Subscribable, error) {
 	s.Target, _ = doc.Lookup("targetCollection").StringValueOK()
 	if err := view.CheckCollectionName(s.Target); err != nil {
 		return s, fmt.Errorf("targetCollection must name the target of a view: %w", err)
+	}
+	for _, field := range []string{layout.WithDefaults().PartitionField, "partitioning"} {
+		if isSet(doc.Lookup(field)) {
+			return s, fmt.Errorf("a subscribable serves every partition, so it cannot have %s; remove that, and limit it with allow", field)
+		}
 	}
 	if params := doc.Lookup("params"); isSet(params) {
 		if params.Type != bson.TypeEmbeddedDocument {
@@ -87,6 +97,29 @@ func ParseSubscribable(doc bson.Raw) (Subscribable, error) {
 		}
 	}
 	return s, nil
+}
+
+// CheckChurn tells why a view with these coalesce and volatile fields cannot be
+// served. Stored values decide who gets a row, so a held one would delay a revocation.
+func (s *Subscribable) CheckChurn(paths []string) error {
+	var deciding []string
+	for _, param := range s.Params {
+		deciding = append(deciding, param.Field)
+	}
+	for _, rule := range s.Allow {
+		deciding = append(deciding, rule.Field)
+	}
+	for _, field := range deciding {
+		if i := slices.IndexFunc(paths, func(path string) bool { return overlap(path, field) }); i >= 0 {
+			return fmt.Errorf("the field %q decides who gets a row, but the view holds back changes of %q; take that out of coalesce and volatile", field, paths[i])
+		}
+	}
+	return nil
+}
+
+// overlap reports whether two dotted paths are equal, or one is inside the other.
+func overlap(a, b string) bool {
+	return strings.HasPrefix(a+".", b+".") || strings.HasPrefix(b+".", a+".")
 }
 
 func parseParam(name string, v bson.RawValue) (Param, error) {

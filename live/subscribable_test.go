@@ -29,9 +29,11 @@ func TestMalformedSubscribables(t *testing.T) {
 		return rule(`{"field": "f", "via": {"collection": "c", "on": "o", "user": "u", ` + more + `}}`)
 	}
 	for doc, want := range map[string]string{
-		`{"_id": 5, "targetCollection": "t"}`: "_id must be",
-		`{"_id": "s"}`:                        "targetCollection must name",
-		with(`"params": []`):                  "params must map",
+		`{"_id": 5, "targetCollection": "t"}`:                                "_id must be",
+		`{"_id": "s"}`:                                                       "targetCollection must name",
+		with(`"_part": "acme"`):                                              "serves every partition, so it cannot have _part",
+		with(`"partitioning": "each"`):                                       "cannot have partitioning",
+		with(`"params": []`):                                                 "params must map",
 		with(`"params": {"p": {"field": "f", "type": "date"}}`):              "params.p: type must be one of",
 		with(`"params": {"p": {"field": "$f", "type": "int"}}`):              "params.p: field must be",
 		with(`"params": {"subscription_id": {"field": "f", "type": "int"}}`): "the protocol uses this name",

@@ -32,11 +32,18 @@ type Update struct {
 	Removed []*Row
 	// Volatile, if set, is all that the update holds.
 	Volatile *Volatile
+
+	// replayed marks volatile values that complete the update before. They are no
+	// backlog, or a large whole result would give way to itself for ever.
+	replayed bool
 }
 
 // size estimates the memory that an update keeps in use.
 func (u Update) size() int {
 	const overhead = 128
+	if u.replayed {
+		return 0
+	}
 	size := overhead
 	for _, rows := range [][]*Row{u.Changed, u.Removed} {
 		for _, row := range rows {

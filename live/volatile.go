@@ -2,8 +2,8 @@ package live
 
 import (
 	"slices"
-	"strings"
 	"sync"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -70,7 +70,8 @@ func (c *volatileMessage) deliver(s *scope) {
 		return
 	}
 	change := &Volatile{Key: e.row.Key(), Fields: c.fields}
-	e.drifted, s.sets = true, rowSets{}
+	e.drift, s.sets = e.drift.with(e.row, c.fields, time.Now().Add(v.hold+driftMargin)), rowSets{}
+	s.sweepBy(e.drift.due)
 	s.visit++
 	// With these values the row may be outside a topic that is chosen by them.
 	sure := slices.DeleteFunc(slices.Clone(e.topics), func(t *topic) bool { return t.isChosenBy(c.fields) })
@@ -80,7 +81,7 @@ func (c *volatileMessage) deliver(s *scope) {
 func (t *topic) isChosenBy(fields bson.Raw) bool {
 	for path := range raw.Fields(fields) {
 		for _, term := range t.terms {
-			if strings.HasPrefix(path+".", term.field+".") || strings.HasPrefix(term.field+".", path+".") {
+			if overlap(path, term.field) {
 				return true
 			}
 		}

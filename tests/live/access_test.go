@@ -187,7 +187,9 @@ func TestAViewWithNoPartitionNeedsAGlobalToken(t *testing.T) {
 		s.login(`{"sub": "ann", "part": "a", "global": true}`).subscribe("all", "{}"),
 	}
 	tenant := s.login(`{"sub": "ann", "part": "a", "global": "true"}`)
-	require.Equal(t, "[]", tenant.subscribe("all", "{}").ids())
+	none := tenant.subscribe("all", "{}")
+	none.awaitState("deleted")
+	require.Equal(t, "[]", none.ids())
 
 	r.Insert("items", `{"_id": 3, "_part": "a"}`)
 	for _, m := range global {
@@ -212,6 +214,7 @@ func TestTemplateInstancesAndMovedViews(t *testing.T) {
 
 	const id = `{"$oid": "0123456789abcdef01234567"}`
 	later := s.login(`{"sub": "ann", "part": `+id+`}`).subscribe("all", "{}")
+	later.client.requireSilence() // An instance that is still to come is not deleted.
 	r.Insert("items", `{"_id": 2, "_part": `+id+`}`)
 	require.Equal(t, "[2]", later.next())
 
@@ -225,4 +228,48 @@ func TestTemplateInstancesAndMovedViews(t *testing.T) {
 	r.Update(rig.Views, `{"_id": "each"}`, `{"$set": {"_part": "b"}}`)
 	require.Equal(t, "[]", a.next())
 	require.Equal(t, "[4]", b.next())
+}
+
+func TestAHaltedViewGrantsNothing(t *testing.T) {
+	r := withItems(t, actors.Config{}, `{"_id": 1, "_part": "a", "org": 10}`)
+	r.Insert("staff", `{"_id": 1, "_part": "a", "user": "ann", "org": 10, "d": 1}`)
+	r.Insert(rig.Views,
+		`{"_id": "first", "_part": "a", "collections": ["staff"], "pipeline": [{"$set": {"q": {"$divide": [1, "$d"]}}}], "targetCollection": "between"}`,
+		`{"_id": "acts", "_part": "a", "collections": ["between"], "pipeline": [], "targetCollection": "acts_for"}`)
+	offer(r, "orgs", `"allow": [`+throughOrg+`]`)
+	r.Settle()
+	c := serveDefault(r).login(user("ann"))
+	m := c.subscribe("orgs", "{}")
+	for _, step := range []struct{ collection, filter, halt, mend string }{
+		{rig.Views, `{"_id": "acts"}`, `{"paused": true}`, `{"paused": false}`},
+		{rig.Views, `{"_id": "acts"}`, `{"pipeline": [{"$nosuch": 1}]}`, `{"pipeline": []}`},
+		{rig.Views, `{"_id": "first"}`, `{"collections": ["acts_for"]}`, `{"collections": ["staff"]}`},
+		{"staff", `{}`, `{"d": 0}`, `{"d": 1}`},
+	} {
+		require.Equal(t, "[1]", m.ids())
+		r.Update(step.collection, step.filter, `{"$set": `+step.halt+`}`)
+		m.awaitState("errored")
+		require.Equal(t, "[]", m.ids(), step.halt)
+		c.requireRefused(live.CodeUnavailable, "subscribe_orgs", "{}")
+		r.Update(step.collection, step.filter, `{"$set": `+step.mend+`}`)
+		for m.state != "ok" || m.ids() != "[1]" {
+			c.receive()
+		}
+	}
+}
+
+func TestAHeldFieldCannotDecideWhoGetsARow(t *testing.T) {
+	r := withItems(t, actors.Config{}, `{"_id": 1, "_part": "a", "owner": {"id": "ann"}, "kind": 1}`)
+	offer(r, "mine", `"params": {"kind": {"field": "kind", "type": "int"}}, "allow": [{"field": "owner.id"}]`)
+	c := serveDefault(r).login(user("ann"))
+	m := c.subscribe("mine", `{"kind": 1}`)
+	for _, churn := range []string{`{"volatile": {"fields": ["owner"]}}`, `{"coalesce": {"kind": {}}}`} {
+		r.Update(rig.Views, `{"_id": "a"}`, `{"$set": `+churn+`}`)
+		m.awaitState("errored")
+		require.Equal(t, "[]", m.ids())
+		c.requireRefused(live.CodeUnavailable, "subscribe_mine", `{"kind": 1}`)
+		r.Update(rig.Views, `{"_id": "a"}`, `{"$set": {"coalesce": null, "volatile": {"fields": ["owner.idle"]}}}`)
+		m.awaitState("ok")
+		require.Equal(t, "[1]", m.ids())
+	}
 }

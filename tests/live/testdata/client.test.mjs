@@ -123,3 +123,35 @@ test("outlives an exception in a callback", async (t) => {
   await putItem(6, "e");
   assert.deepEqual([(await onError.next()).message, (await onError.next()).message, ids(subscription.data)], ["render", "render", [6]]);
 });
+
+test("leaves a connection that has gone silent", async (t) => {
+  const sockets = [], sent = recorder(), onConnection = recorder(), onData = recorder();
+  class Swallowing extends WebSocket {
+    constructor(url) {
+      super(url);
+      sockets.push(this);
+    }
+    send(text) {
+      sent(JSON.parse(text).method);
+      if (!this.dead) super.send(text);
+    }
+  }
+  await open(t, { WebSocket: Swallowing, onConnection, heartbeatMs: 20, timeoutMs: 2000 }).subscribe_kind({ kind: "s" }, onData);
+  for (let pings = 0; pings < 3; ) if ((await sent.next()) === "ping") pings++;
+  assert.deepEqual([await onConnection.next(), await onData.next(), sockets.length], [true, [], 1]);
+
+  Object.assign(sockets[0], { dead: true, onmessage: null });
+  await putItem(7, "s");
+  assert.deepEqual([await onConnection.next(), await onConnection.next(), ids(await onData.next())], [false, true, [7]]);
+});
+
+test("stays deleted through a reconnect while no view writes the target", async (t) => {
+  await put("_subscribables", "orphan", { targetCollection: "mistyped", allow: [{ everyone: true }] });
+  const onData = recorder(), onState = recorder();
+  const subscription = await open(t).subscribe_orphan({}, onData, onState);
+  assert.deepEqual([subscription.state, await onData.next()], ["deleted", []]);
+  await control("down");
+  await control("up");
+  await onData.next();
+  assert.deepEqual(onState.unread, ["deleted"]);
+});
