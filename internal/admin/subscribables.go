@@ -57,8 +57,11 @@ func (a *Admin) subscribable(ctx context.Context, g *Graph, doc bson.Raw) (Subsc
 		}
 	}
 	var parsed live.Subscribable
-	if parsed, sub.Fault = live.ParseSubscribable(doc); sub.Fault == nil && len(sub.Views) == 0 {
+	if parsed, sub.Fault = live.ParseSubscribableIn(a.layout, doc); sub.Fault == nil && len(sub.Views) == 0 {
 		sub.Fault = fmt.Errorf("no view writes its targetCollection %q%s", sub.Target, suggest.Hint(sub.Target, targets))
+	}
+	if sub.Fault == nil {
+		sub.Fault = parsed.CheckChurn(heldPaths(sub.Views))
 	}
 	for i, rule := range parsed.Allow {
 		if rule.Via == nil || sub.Fault != nil {
@@ -72,6 +75,15 @@ func (a *Admin) subscribable(ctx context.Context, g *Graph, doc bson.Raw) (Subsc
 		}
 	}
 	return sub, nil
+}
+
+func heldPaths(views []*View) (paths []string) {
+	for _, v := range views {
+		for _, churn := range v.Churn {
+			paths = append(paths, churn.Path)
+		}
+	}
+	return paths
 }
 
 func (a *Admin) tryVia(ctx context.Context, g *Graph, via *live.Via) error {

@@ -7,6 +7,19 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 )
 
+func TestASubscribableThatWouldGrantTooMuchIsRefused(t *testing.T) {
+	f := newFixture(t)
+	f.layout.PartitionField = "tenant"
+	const held = `{_id: "v", tenant: "a", collections: ["orders"], targetCollection: "t", pipeline: [], volatile: {fields: ["owner"]}},`
+	for fields, want := range map[string]string{
+		`allow: [{field: "owner"}]`:              `the view holds back changes of "owner"`,
+		`allow: [{everyone: true}], tenant: "a"`: "serves every partition",
+	} {
+		_, err := f.propose(held + `{_id: "s", targetCollection: "t", ` + fields + `}`)
+		require.ErrorContains(t, err, want)
+	}
+}
+
 func TestAViaIsTriedOnTheServer(t *testing.T) {
 	f := newFixture(t)
 	f.apply(totals)
