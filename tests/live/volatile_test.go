@@ -36,7 +36,7 @@ func (s *site) announce(fields ...any) {
 func (c *client) nextVolatile() string {
 	for {
 		if m := c.receive(); m.Method == "subscription:volatile" {
-			return string(m.Text)
+			return m.Text
 		}
 	}
 }
