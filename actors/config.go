@@ -25,7 +25,7 @@ import (
 // The defaults of Config.
 const (
 	DefaultDebounce           = 2 * time.Millisecond
-	DefaultMaxDelay           = 20 * time.Millisecond
+	DefaultMaxDelay           = 30 * time.Millisecond
 	DefaultMaxTransactionRows = 10_000
 	DefaultMaxConcurrentRuns  = 4
 	DefaultGenerationGrace    = time.Minute

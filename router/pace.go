@@ -11,7 +11,7 @@ const (
 	// restPerEvent is about what an event costs the server to deliver. Resting
 	// that long leaves a light flow as it is, and a flood soon reaches maxRest.
 	restPerEvent = 100 * time.Microsecond
-	maxRest      = 6 * time.Millisecond
+	maxRest      = 3 * time.Millisecond
 	// minRest is the shortest that timers keep.
 	minRest = time.Millisecond
 )

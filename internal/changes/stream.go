@@ -40,9 +40,6 @@ type Batch struct {
 	Events []Event
 	// Through is a time up to which the stream has given every event.
 	Through bson.Timestamp
-	// Drained means that it has also given every event that was committed by a
-	// majority when the poll began. A strict stream never knows that.
-	Drained bool
 }
 
 // Stream gives events in batches that end at a whole cluster time.
@@ -78,10 +75,10 @@ func (s *Stream) Poll(ctx context.Context, wait time.Duration) (Batch, error) {
 	if _, err := s.cursor.Fetch(ctx, wait, s.hold); err != nil {
 		return Batch{}, err
 	}
-	batch := Batch{Drained: len(s.held) == before && !s.strict}
+	var batch Batch
 	if events := s.held; len(events) > 0 {
 		last := events[len(events)-1].Time
-		if batch.Drained {
+		if len(events) == before && !s.strict {
 			batch.Events, s.held, s.through = events, nil, last
 		} else {
 			open := slices.IndexFunc(events, func(e Event) bool { return e.Time.Equal(last) })

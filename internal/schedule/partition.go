@@ -103,7 +103,7 @@ func (p *Partition) Add(frontier bson.Timestamp, changes map[view.ID]*change.Set
 			continue
 		}
 		if changed.Wakes {
-			s.debouncer.note(now, p.options)
+			s.debouncer.note(now, changed.Len(), p.options)
 			s.wake(changed.From)
 		}
 		s.pending = s.pending.Then(changed)

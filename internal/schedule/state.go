@@ -261,24 +261,3 @@ func (s *state) takeFrom(run *Run, result writer.Result) {
 		s.wake(run.since)
 	}
 }
-
-// debouncer lets a lone change run at once, and gathers a burst.
-type debouncer struct {
-	// last is the time of the last change, and first that of the first pending one.
-	first, last time.Time
-	// due is zero when nothing is pending.
-	due time.Time
-}
-
-func (d *debouncer) note(now time.Time, options Options) {
-	inBurst := now.Sub(d.last) < options.Debounce
-	if d.last = now; d.due.IsZero() {
-		d.first, d.due = now, now
-	}
-	if inBurst {
-		d.due = now.Add(options.Debounce)
-		if latest := d.first.Add(options.MaxDelay); d.due.After(latest) {
-			d.due = latest
-		}
-	}
-}
