@@ -171,7 +171,7 @@ func (s *scope) conclude(m *member, fault error) {
 		return
 	}
 	if !s.key.isView() && !errors.Is(fault, errUnknownName) && !errors.Is(fault, errInvalidParams) {
-		s.hub.config.Logger.Warn().Str("subscribable", m.demand.name).Str("error", server.WithoutData(fault)).Msg("a subscription cannot be served")
+		s.hub.config.Logger.Warn().Str("subscribable", m.demand.name).Str("error", server.WithoutData(fault)).Str("see", "actorview status").Msg("a subscription cannot be served")
 	}
 	if s.key.isView() || m.state == "" {
 		s.dismiss(m)

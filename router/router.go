@@ -176,7 +176,6 @@ func (r *Router) follow(ctx context.Context) (*Batch, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer r.pacer.note(len(events))
 	// Nothing that matters happened since the last frontier, so the views were
 	// still right just before the first event. That time is within the server's
 	// history however long they were idle.
@@ -191,6 +190,7 @@ func (r *Router) follow(ctx context.Context) (*Batch, error) {
 	for _, news := range strands {
 		r.deliver(news, batch)
 	}
+	r.pacer.note(len(events), batch)
 	if len(batch.Redefined) > 0 || strands[0].catalogChanged {
 		if !slices.Equal(r.stream.sources, r.registry.sources()) {
 			r.Close(ctx) // The next call opens it again, with the new sources.

@@ -152,7 +152,7 @@ func holdFor(churn []view.Churn, stored, latest bson.Raw) (hold time.Duration, o
 		if c.Volatile && (is.IsZero() || was.IsZero()) || c.MinDelta > 0 && math.Abs(number(is)-number(was)) >= c.MinDelta {
 			return 0, false
 		}
-		hold, rest = min(hold, c.Hold), [2]bson.Raw{withoutPath(rest[0], c.Path), withoutPath(rest[1], c.Path)}
+		hold, rest = min(hold, c.Hold), [2]bson.Raw{raw.WithoutPath(rest[0], c.Path), raw.WithoutPath(rest[1], c.Path)}
 	}
 	return hold, hold < math.MaxInt64 && slices.Equal(rest[0], rest[1])
 }
@@ -191,19 +191,4 @@ func valueAt(doc bson.Raw, path string) bson.RawValue {
 		return bson.RawValue{}
 	}
 	return doc.Lookup(name)
-}
-
-func withoutPath(doc bson.Raw, path string) bson.Raw {
-	first, rest, nested := strings.Cut(path, ".")
-	if !nested {
-		return raw.Without(doc, first)
-	}
-	var kept bson.D
-	for name, v := range raw.Fields(doc) {
-		if inner, ok := v.DocumentOK(); ok && name == first {
-			v = raw.Embed(withoutPath(inner, rest))
-		}
-		kept = append(kept, bson.E{Key: name, Value: v})
-	}
-	return raw.Encode(kept)
 }

@@ -165,6 +165,7 @@ func (p *Partition) Finish(run *Run, result writer.Result, now time.Time) {
 		return
 	}
 	s.record(run, result, now)
+	s.debouncer.rest(now, result.Took, p.options)
 	if result.Handover == nil && result.Rows == 0 {
 		return
 	}
