@@ -211,6 +211,10 @@ func (p *partitionActor) setTimer(ctx actor.Context, at time.Time) {
 		p.timer.Stop()
 	}
 	if self, clock := ctx.Self(), p.tenure.config.Clock; !at.IsZero() {
-		p.timer = clock.AfterFunc(clock.Until(at), func() { p.tenure.send(self, &timerFired{}) })
+		fire := func() { p.tenure.send(self, &timerFired{}) }
+		// A caller's clock can jump between telling the wait and starting it.
+		if p.timer = clock.AfterFunc(clock.Until(at), fire); !clock.Now().Before(at) {
+			fire()
+		}
 	}
 }
