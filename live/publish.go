@@ -49,7 +49,7 @@ func (o offers) put(layout view.Layout, id bson.RawValue, doc bson.Raw, log *zer
 	if delete(o, name); doc == nil {
 		return
 	}
-	parsed, err := ParseSubscribableIn(layout, doc)
+	parsed, err := ParseSubscribable(layout, doc)
 	if err != nil {
 		log.Warn().Str("subscribable", name).Err(err).Msg("the subscribable is malformed, and serves no rows")
 	}

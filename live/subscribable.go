@@ -50,15 +50,10 @@ type Via struct {
 	Match      bson.Raw
 }
 
-// ParseSubscribable is ParseSubscribableIn for the default layout.
-func ParseSubscribable(doc bson.Raw) (Subscribable, error) {
-	return ParseSubscribableIn(view.Layout{}, doc)
-}
-
-// ParseSubscribableIn reads a document of SubscribablesCollection. Its other
+// ParseSubscribable reads a document of SubscribablesCollection. Its other
 // top-level fields are the application's. Below those, an unknown field is an
 // error, since a misspelt one could grant too much.
-func ParseSubscribableIn(layout view.Layout, doc bson.Raw) (Subscribable, error) {
+func ParseSubscribable(layout view.Layout, doc bson.Raw) (Subscribable, error) {
 	var s Subscribable
 	if s.Name, _ = doc.Lookup("_id").StringValueOK(); s.Name == "" {
 		return s, errors.New("_id must be the subscribable's name")

@@ -6,10 +6,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/actorview/actorview/internal/mongotest"
+	"github.com/actorview/actorview/view"
 )
 
 func TestParseSubscribable(t *testing.T) {
-	got, err := ParseSubscribable(mongotest.Doc(t, `{
+	got, err := ParseSubscribable(view.Layout{}, mongotest.Doc(t, `{
 		"_id": "venue_detail", "targetCollection": "venues", "note": "the application's",
 		"params": {"venue_id": {"field": "_id", "type": "int"}},
 		"allow": [{"everyone": true}, {"field": "owner.id"},
@@ -49,7 +50,7 @@ func TestMalformedSubscribables(t *testing.T) {
 		via(`"match": {"$where": "true"}`):                                   "$where",
 		via(`"match": {"$expr": {"$gt": ["$until", "$$NOW"]}}`):              "match uses $$NOW",
 	} {
-		_, err := ParseSubscribable(mongotest.Doc(t, doc))
+		_, err := ParseSubscribable(view.Layout{}, mongotest.Doc(t, doc))
 		require.ErrorContains(t, err, want, doc)
 	}
 }

@@ -19,9 +19,10 @@ func (r *run) incremental(ctx context.Context) error {
 	defer results.Close()
 	// The tail of a partial plan can read other collections, and the clock.
 	tailReads := plan.Clocked || len(plan.Query.Sources) > 1
+	whole := false
 	err := r.bounded(ctx, func(ctx context.Context) (err error) {
 		delta, err = r.state.Advance(ctx, r.job.Change, r.job.At, r.limit)
-		if err == nil && plan.Mode == view.ModePartial && (!delta.IsEmpty() || tailReads) {
+		if whole = plan.Mode == view.ModePartial && (!delta.IsEmpty() || tailReads); err == nil && whole {
 			err = r.evaluatePlan(ctx, &results)
 		}
 		return err
@@ -31,7 +32,6 @@ func (r *run) incremental(ctx context.Context) error {
 	}
 	s := r.shelf(r.status.Generation)
 	var writes []server.Write
-	whole := plan.Mode == view.ModePartial && (!delta.IsEmpty() || tailReads)
 	switch {
 	case plan.Mode == view.ModeIncremental:
 		writes, err = r.writesForDelta(ctx, s, delta)

@@ -57,7 +57,7 @@ func (a *Admin) subscribable(ctx context.Context, g *Graph, doc bson.Raw) (Subsc
 		}
 	}
 	var parsed live.Subscribable
-	if parsed, sub.Fault = live.ParseSubscribableIn(a.layout, doc); sub.Fault == nil && len(sub.Views) == 0 {
+	if parsed, sub.Fault = live.ParseSubscribable(a.layout, doc); sub.Fault == nil && len(sub.Views) == 0 {
 		sub.Fault = fmt.Errorf("no view writes its targetCollection %q%s", sub.Target, suggest.Hint(sub.Target, targets))
 	}
 	if sub.Fault == nil {
