@@ -141,7 +141,8 @@ func (c *causes) feed(id view.ID, to origin) {
 }
 
 // end hands a run's cause on to the runs that it makes necessary. span is the run's own.
-func (c *causes) end(v *planner.View, from origin, result writer.Result, span trace.SpanContext, views []*planner.View) {
+func (c *causes) end(run *schedule.Run, from origin, result writer.Result, span trace.SpanContext, views []*planner.View) {
+	v := run.View
 	if from.pass != nil {
 		if from.pass.running--; from.pass.running == 0 {
 			from.pass.span.End()
@@ -154,7 +155,8 @@ func (c *causes) end(v *planner.View, from origin, result writer.Result, span tr
 		return
 	}
 	for _, other := range views {
-		if other.Follower && slices.ContainsFunc(other.Upstream, func(u planner.Upstream) bool { return u.ID == v.ID }) {
+		follows := other.Follower && slices.ContainsFunc(other.Upstream, func(u planner.Upstream) bool { return u.ID == v.ID })
+		if follows && !slices.Contains(run.Promised, other) {
 			c.note(other.ID, from.read, span)
 		}
 	}

@@ -91,6 +91,13 @@ func (p *partitionActor) Receive(ctx actor.Context) {
 		}
 		m.answer <- job
 		return
+	case *commitPromised:
+		if w := p.runs[m.run.View]; w != nil && w.run == m.run {
+			p.schedule.Promise(m.run, m.promise)
+			for _, follower := range m.run.Promised {
+				p.causes.note(follower.ID, w.origin.read, m.span)
+			}
+		}
 	case *runEnded:
 		if w := p.runs[m.run.View]; w != nil && w.failure == nil {
 			delete(p.panics, m.run.View)
@@ -198,7 +205,7 @@ func (p *partitionActor) finish(m *runEnded) {
 		delete(p.panics, m.run.View)
 	}
 	w.cancel()
-	p.causes.end(m.run.View, w.origin, m.result, p.span, p.views)
+	p.causes.end(m.run, w.origin, m.result, p.span, p.views)
 	p.schedule.Finish(m.run, m.result, p.tenure.config.Clock.Now())
 }
 

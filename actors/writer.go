@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/asynkron/protoactor-go/actor"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/actorview/actorview/internal/panics"
 	"github.com/actorview/actorview/internal/schedule"
@@ -35,6 +36,15 @@ type changesWanted struct {
 	answer chan writer.Job
 }
 
+// commitPromised tells the partition actor of a run's commit before it is made.
+type commitPromised struct {
+	unlogged
+	run     *schedule.Run
+	promise *writer.Promise
+	// span is the run's.
+	span trace.SpanContext
+}
+
 // Receive implements actor.Actor.
 func (w *writerActor) Receive(ctx actor.Context) {
 	if _, ok := ctx.Message().(*actor.Started); !ok {
@@ -48,6 +58,9 @@ func (w *writerActor) Receive(ctx actor.Context) {
 		}
 		job := w.run.Job
 		job.Feed = w.feed
+		job.Tell = func(promise *writer.Promise) {
+			w.tenure.send(w.parent, &commitPromised{run: w.run, promise: promise, span: trace.SpanContextFromContext(ctx)})
+		}
 		return w.keeper.Run(ctx, job)
 	})
 	ctx.Send(w.parent, &runEnded{run: w.run, keeper: w.keeper, result: result})

@@ -65,10 +65,16 @@ type committer struct {
 	busy  sync.WaitGroup
 }
 
+// request is one list of writes. All but writes may be nil.
 type request struct {
 	fence  *fence
 	writes []server.Write
-	span   trace.Span
+	// promise is what followers were told of this commit. after is one without which it must not be made.
+	promise, after *Promise
+
+	span trace.Span
+	// carrier is the request of after, if the two are in one batch.
+	carrier *request
 	// fenced means that the fence did not hold, so the writes were left out.
 	fenced  bool
 	receipt receipt
@@ -104,19 +110,23 @@ func (c *committer) close() {
 	}
 }
 
-// commit applies the writes in one transaction, if the fence holds or is nil. Once
-// that has begun it is not given up with ctx, so that the caller learns what became of it.
-func (c *committer) commit(ctx context.Context, f *fence, writes []server.Write) (receipt, error) {
+// commit applies the writes in one transaction, if the fence holds. Once that
+// has begun it is not given up with ctx, so that the caller learns what became of it.
+func (c *committer) commit(ctx context.Context, r *request) (_ receipt, err error) {
 	if err := ctx.Err(); err != nil {
 		return receipt{}, err
 	}
-	_, span := spans.Start(ctx, "actorview.commit")
-	r := &request{fence: f, writes: writes, span: span, done: make(chan struct{})}
-	defer func() { spans.End(span, r.err) }()
-	if len(writes) <= maxSharedWrites && sizeOf(writes) <= maxSharedBytes {
+	_, r.span = spans.Start(ctx, "actorview.commit")
+	defer func() { spans.End(r.span, err) }()
+	if isSmall(r.writes) {
 		c.enqueue(r)
 		if <-r.done; !r.alone {
 			return r.receipt, r.err
+		}
+	}
+	if r.carrier = nil; r.after != nil {
+		if _, err := r.after.await(ctx); err != nil {
+			return receipt{}, err
 		}
 	}
 	select {
@@ -133,6 +143,11 @@ func (c *committer) commit(ctx context.Context, f *fence, writes []server.Write)
 	}
 }
 
+// isSmall reports whether writes may share a transaction.
+func isSmall(writes []server.Write) bool {
+	return len(writes) <= maxSharedWrites && sizeOf(writes) <= maxSharedBytes
+}
+
 func sizeOf(writes []server.Write) (bytes int) {
 	for _, w := range writes {
 		bytes += w.Size()
@@ -143,6 +158,20 @@ func sizeOf(writes []server.Write) (bytes int) {
 func (c *committer) enqueue(r *request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if r.done = make(chan struct{}); r.after != nil && !r.after.isSettled() {
+		r.after.riders = append(r.after.riders, r)
+		return
+	}
+	c.admit(r)
+}
+
+// admit queues a request that waits for no other. It needs the lock.
+func (c *committer) admit(r *request) {
+	if r.after != nil && r.after.at.IsZero() {
+		r.err = errPromiseBroken
+		close(r.done)
+		return
+	}
 	c.queue = append(c.queue, r)
 	if last := len(c.idle) - 1; last >= 0 {
 		session := c.idle[last]
@@ -175,9 +204,12 @@ func (c *committer) nextBatch(session *mongo.Session) (batch []*request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for writes, bytes := 0, 0; len(c.queue) > 0 && writes < maxLaneWrites && bytes < server.ChunkBytes; {
-		r := c.queue[0]
+		taken := len(batch)
+		batch = withRiders(batch, c.queue[0])
 		c.queue[0], c.queue = nil, c.queue[1:]
-		batch, writes, bytes = append(batch, r), writes+len(r.writes), bytes+sizeOf(r.writes)
+		for _, r := range batch[taken:] {
+			writes, bytes = writes+len(r.writes), bytes+sizeOf(r.writes)
+		}
 	}
 	if batch == nil {
 		c.idle = append(c.idle, session)

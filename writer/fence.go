@@ -25,7 +25,7 @@ func (f *fence) holds(layout view.Layout, doc bson.Raw) bool {
 	return doc != nil && slices.Equal(layout.DefiningFields(doc), f.fields) && (f.status == nil || f.status.Equal(doc.Lookup(layout.StatusField)))
 }
 
-// passFences fails the requests whose views have changed, and returns the others.
+// passFences fails the requests whose views have changed, and those that follow them. It returns the others.
 func (c *committer) passFences(ctx context.Context, batch []*request) ([]*request, error) {
 	var ids []bson.RawValue
 	for _, r := range batch {
@@ -56,7 +56,7 @@ func (c *committer) passFences(ctx context.Context, batch []*request) ([]*reques
 	for _, r := range batch {
 		if r.fence == nil {
 			passed = append(passed, r)
-		} else if r.fenced = !r.fence.holds(c.layout, docs[r.fence.id]); !r.fenced {
+		} else if r.fenced = r.carrier != nil && r.carrier.fenced || !r.fence.holds(c.layout, docs[r.fence.id]); !r.fenced {
 			passed = append(passed, r)
 			delete(docs, r.fence.id) // A second commit of this view would be stale.
 		}

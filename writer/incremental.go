@@ -21,7 +21,11 @@ func (r *run) incremental(ctx context.Context) error {
 	tailReads := plan.Clocked || len(plan.Query.Sources) > 1
 	whole := false
 	err := r.bounded(ctx, func(ctx context.Context) (err error) {
-		delta, err = r.state.Advance(ctx, r.job.Change, r.job.At, r.limit)
+		if after := r.job.After; after != nil {
+			delta, err = r.state.Anticipate(ctx, r.job.Change, flow.Coming{Rows: after.rows, Await: after.await}, r.limit)
+		} else {
+			delta, err = r.state.Advance(ctx, r.job.Change, r.job.At, r.limit)
+		}
 		if whole = plan.Mode == view.ModePartial && (!delta.IsEmpty() || tailReads); err == nil && whole {
 			err = r.evaluatePlan(ctx, &results)
 		}
@@ -44,10 +48,13 @@ func (r *run) incremental(ctx context.Context) error {
 	if err == nil {
 		writes, err = r.holdBack(ctx, s, writes, whole)
 	}
-	if err != nil || len(writes) == 0 {
-		return err
+	if err == nil && len(writes) > 0 {
+		err = r.commitRows(ctx, s, writes, nil)
 	}
-	return r.commitRows(ctx, s, writes, nil)
+	if err == nil && r.job.After != nil { // Even with nothing to write, the state is right only if that commit is made.
+		_, err = r.job.After.await(ctx)
+	}
+	return err
 }
 
 func (r *run) writesForDelta(ctx context.Context, s shelf, delta flow.Delta) ([]server.Write, error) {

@@ -32,6 +32,10 @@ type Job struct {
 	Rides   bool
 	// Feed may be nil.
 	Feed Feed
+	// Tell, if set, is given the run's commit before it is made. It must not block.
+	Tell func(*Promise)
+	// After is set if Change is that of an upstream view's promise. At is then its From.
+	After *Promise
 }
 
 // Outcome is how a run ended.
@@ -190,6 +194,8 @@ type run struct {
 	result Result
 	// volatile are the changes to announce once the run has succeeded.
 	volatile []Volatile
+	// promised is what the followers were told of the run's commit, or nil.
+	promised *Promise
 }
 
 // ErrPostponed marks a run that found it was too early, and is no fault of the view.

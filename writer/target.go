@@ -110,6 +110,12 @@ func (r *run) commitRows(ctx context.Context, s shelf, rows, others []server.Wri
 		if err != nil {
 			return err
 		}
+		if wasInStep {
+			r.promised = r.promise(s.target, rows)
+		}
+		if r.promised != nil {
+			defer func() { r.committer.keep(r.promised, committed.at) }()
+		}
 		if committed, err = r.commit(ctx, status, writes...); err != nil {
 			return err
 		}
@@ -119,17 +125,22 @@ func (r *run) commitRows(ctx context.Context, s shelf, rows, others []server.Wri
 	if !wasInStep || r.job.Change.Full != "" && len(rows) > 0 {
 		r.handOverEverything()
 	} else if r.job.Followed && len(rows) > 0 {
-		handover := &change.Set{From: committed.before, AsOf: r.asOf, Wakes: true}
-		for _, write := range rows {
-			key := keyOf(write)
-			handover.Add(s.target, value.Key(key), change.Document{ID: key, Before: write.Filter != nil, After: write.Document != nil})
-		}
-		r.result.Handover = handover
+		r.result.Handover = r.handover(s.target, rows, committed.before)
 	}
 	if leavesRows {
 		r.sweeper.notice([]view.ID{r.view.ID})
 	}
 	return nil
+}
+
+// handover is the change that writes make to the target as it was at a time.
+func (r *run) handover(target string, rows []server.Write, from bson.Timestamp) *change.Set {
+	changed := &change.Set{From: from, AsOf: r.asOf, Wakes: true}
+	for _, write := range rows {
+		key := keyOf(write)
+		changed.Add(target, value.Key(key), change.Document{ID: key, Before: write.Filter != nil, After: write.Document != nil})
+	}
+	return changed
 }
 
 func (r *run) handOverEverything() {

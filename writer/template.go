@@ -38,7 +38,7 @@ func (r *run) template(ctx context.Context) error {
 		return err
 	}
 	for chunk := range slices.Chunk(writes, instancesPerCommit) {
-		if _, err := r.committer.commit(ctx, nil, chunk); err != nil {
+		if _, err := r.committer.commit(ctx, &request{writes: chunk}); err != nil {
 			return err
 		}
 	}
@@ -130,7 +130,7 @@ func redefinition(layout view.Layout, fields bson.Raw) bson.Raw {
 // removeOrphan deletes an instance whose template is gone. Its rows then go like any deleted view's.
 func (r *run) removeOrphan(ctx context.Context) error {
 	remove := server.Write{Collection: r.options.Layout.ViewsCollection, Filter: byID(r.view.ID)}
-	_, err := r.committer.commit(ctx, &fence{id: r.view.ID, fields: r.view.Fields}, []server.Write{remove})
+	_, err := r.committer.commit(ctx, &request{fence: &fence{id: r.view.ID, fields: r.view.Fields}, writes: []server.Write{remove}})
 	if errors.Is(err, server.ErrUnmatched) {
 		return errSuperseded
 	}

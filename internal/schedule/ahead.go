@@ -1,8 +1,6 @@
 package schedule
 
 import (
-	"slices"
-
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/actorview/actorview/internal/value"
@@ -14,11 +12,7 @@ import (
 // them, fails, or reports them as Unfinished.
 func (p *Partition) TakeAhead(run *Run) writer.Job {
 	s := run.state
-	if s.view != run.View || s.run != run || s.pending == nil || s.pending.Full != "" {
-		return writer.Job{}
-	}
-	// The views of a larger unit must stay at one frontier.
-	if !slices.ContainsFunc(p.units, func(u unit) bool { return len(u) == 1 && u[0] == s }) {
+	if s.view != run.View || s.run != run || s.pending == nil || s.pending.Full != "" || !p.isAlone(s) {
 		return writer.Job{}
 	}
 	job := writer.Job{Change: s.pending, At: p.frontier, Followed: run.Job.Followed}

@@ -34,12 +34,16 @@ type Partition struct {
 	slots    int
 	draining bool
 	waiters  []waiter
+	// promised has the runs that Promise has begun since the last call of Next.
+	promised Orders
 }
 
 // Run is a job for a view's writer.
 type Run struct {
 	View *planner.View
 	Job  writer.Job
+	// Promised are the followers that did not wait for its end.
+	Promised []*planner.View
 
 	state *state
 	// since is the state's since when the run began.
@@ -121,6 +125,7 @@ func (p *Partition) Drain() { p.draining = true }
 
 // Next returns what is to be done. Call it after each of the other methods.
 func (p *Partition) Next(now time.Time) (orders Orders) {
+	orders, p.promised = p.promised, Orders{}
 	p.urgeAwaited()
 	p.passes = slices.DeleteFunc(p.passes, func(running *pass) bool { return running.proceed(&orders) })
 	var queued []unit
@@ -158,8 +163,11 @@ func (o *Orders) wakeAt(t time.Time) {
 // Finish takes in the result of a run.
 func (p *Partition) Finish(run *Run, result writer.Result, now time.Time) {
 	s := run.state
-	s.run = nil
+	s.run, s.committedAt = nil, value.Later(s.committedAt, result.CommittedAt)
 	complete := result.Outcome == writer.Done || result.Outcome == writer.Errored
+	if complete || s.view != run.View {
+		s.release()
+	}
 	s.pass.finish(s, complete && s.view == run.View)
 	if s.view != run.View {
 		return

@@ -64,7 +64,7 @@ func (u unit) needsSlot() bool {
 // isDue reports whether a pass over the unit should begin. If not, it adds to
 // orders what the unit waits for.
 func (p *Partition) isDue(u unit, now time.Time, orders *Orders) bool {
-	if slices.ContainsFunc(u, func(s *state) bool { return s.pass != nil }) {
+	if slices.ContainsFunc(u, func(s *state) bool { return s.pass != nil || s.isAhead && len(u) == 1 }) {
 		return false
 	}
 	wanted := false

@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -47,6 +48,11 @@ type state struct {
 	heldSince bson.Timestamp
 	flush     bool
 
+	// promised are the followers that took a commit of this view on its promise. Each isAhead: it may have
+	// rows for a time that is not known yet, and so begins no other run until this view has completed one.
+	promised []*state
+	isAhead  bool
+
 	pass *pass
 	run  *Run
 	// readAt and committedAt are the times of the last run's reads and of the last commit.
@@ -68,8 +74,10 @@ func (s *state) redefine(v *planner.View) {
 	if s.pass != nil {
 		s.pass.redefined = true
 	}
-	s.urge()
-	*s = state{view: v, pass: s.pass, run: s.run, committedAt: s.committedAt, awake: s.awake, since: s.since}
+	if s.urge(); s.run == nil {
+		s.release()
+	}
+	*s = state{view: v, pass: s.pass, run: s.run, committedAt: s.committedAt, awake: s.awake, since: s.since, promised: s.promised, isAhead: s.isAhead}
 }
 
 func (s *state) wake(since bson.Timestamp) {
@@ -173,8 +181,7 @@ func (s *state) start(frontier bson.Timestamp) *Run {
 }
 
 func (s *state) record(run *Run, result writer.Result, now time.Time) {
-	s.deltaLimit, s.committedAt = result.DeltaLimit, value.Later(s.committedAt, result.CommittedAt)
-	s.isLarge = s.isLarge || result.ReadAlone
+	s.deltaLimit, s.isLarge = result.DeltaLimit, s.isLarge || result.ReadAlone
 	if result.Mode != view.ModeIncremental && result.Outcome != writer.FellBack && result.Outcome != writer.Deferred {
 		// A costly view rests as long as it worked.
 		s.pacedUntil = now.Add(result.Took)
@@ -252,6 +259,8 @@ func (s *state) takeFrom(run *Run, result writer.Result) {
 		s.refresh(run.since, "an upstream view changed")
 	case handover.Full != "":
 		s.refresh(run.since, handover.Full)
+	case slices.Contains(run.Promised, s.view):
+		s.readAt = value.Later(s.readAt, result.CommittedAt)
 	case !result.CommittedAt.After(s.readAt):
 		// A full run has read these rows already.
 	case handover.From.Before(s.readAt):

@@ -186,7 +186,11 @@ func (s *step) reload(ctx context.Context, g *group, stale map[string]*keyChange
 		reloads[key] = r
 		only.keys, only.leading = append(only.keys, change.key), leadingTerms(g.plan, len(change.added))
 	}
-	err := s.scanTerms(ctx, g.plan, s.to, only, func(t term) error {
+	end, err := s.end(ctx)
+	if err != nil {
+		return err
+	}
+	err = s.scanTerms(ctx, g.plan, end, only, func(t term) error {
 		key := value.Key(t.key())
 		r, wanted := reloads[key]
 		if !wanted {

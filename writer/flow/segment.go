@@ -118,6 +118,9 @@ func (s *step) sourceSegment(ctx context.Context, segment *planner.Segment, reac
 	before, after := idsOf(docs)
 	stages := s.stages(segment)
 	return bothSides(s, before, after, func(ids []bson.RawValue, at bson.Timestamp, visit func(bson.Raw) error) error {
+		if s.coming != nil && at == s.to {
+			return s.evaluate(ctx, stages, s.coming.Rows, at, visit)
+		}
 		return s.readOwn(ctx, segment, stages, ids, at, visit)
 	})
 }

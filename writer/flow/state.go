@@ -68,11 +68,29 @@ func (s *State) Scan(ctx context.Context, at bson.Timestamp, company *Company, v
 // Advance moves the state from changed.From to the time to, and returns how the
 // output changed. It gives ErrCostly rather than evaluate more than limit documents.
 func (s *State) Advance(ctx context.Context, changed *change.Set, to bson.Timestamp, limit int) (Delta, error) {
+	return (&step{State: s, changed: changed, to: to, limit: limit}).take(ctx)
+}
+
+// Coming is a change of the one source that is not committed yet.
+type Coming struct {
+	// Rows are the changed documents, as they will be stored.
+	Rows []bson.Raw
+	// Await returns the time of the commit, once it is made.
+	Await func(context.Context) (bson.Timestamp, error)
+}
+
+// Anticipate is Advance to the time of a coming commit, for a flow that has
+// planner.Plan.SourceSegments. It waits for that only to read a group again.
+func (s *State) Anticipate(ctx context.Context, changed *change.Set, coming Coming, limit int) (Delta, error) {
+	return (&step{State: s, changed: changed, coming: &coming, limit: limit}).take(ctx)
+}
+
+func (s *step) take(ctx context.Context) (Delta, error) {
 	defer s.use()()
-	step := &step{State: s, changed: changed, to: to, limit: limit, done: map[*planner.Group]Delta{}}
+	s.done = map[*planner.Group]Delta{}
 	var all Delta
 	for _, segment := range s.flow {
-		delta, err := step.segment(ctx, segment)
+		delta, err := s.segment(ctx, segment)
 		if err != nil {
 			return Delta{}, err
 		}
@@ -149,8 +167,18 @@ func (s *State) stages(segment *planner.Segment) []bson.Raw {
 type step struct {
 	*State
 	changed *change.Set
-	to      bson.Timestamp
-	limit   int
+	// to is zero if coming is set.
+	to     bson.Timestamp
+	coming *Coming
+	limit  int
 	// done has the groups that have moved, since several segments can read one.
 	done map[*planner.Group]Delta
+}
+
+// end returns the time at which the sources can be read as they are after the step.
+func (s *step) end(ctx context.Context) (bson.Timestamp, error) {
+	if s.coming != nil {
+		return s.coming.Await(ctx)
+	}
+	return s.to, nil
 }
