@@ -98,6 +98,10 @@ func (p *partitionActor) Receive(ctx actor.Context) {
 				p.causes.note(follower.ID, w.origin.read, m.span)
 			}
 		}
+	case *slotVacated:
+		if w := p.runs[m.run.View]; w != nil && w.run == m.run {
+			p.schedule.Vacate(m.run)
+		}
 	case *runEnded:
 		if w := p.runs[m.run.View]; w != nil && w.failure == nil {
 			delete(p.panics, m.run.View)

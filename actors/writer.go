@@ -45,6 +45,12 @@ type commitPromised struct {
 	span trace.SpanContext
 }
 
+// slotVacated tells the partition actor that a run needs its slot no longer.
+type slotVacated struct {
+	unlogged
+	run *schedule.Run
+}
+
 // Receive implements actor.Actor.
 func (w *writerActor) Receive(ctx actor.Context) {
 	if _, ok := ctx.Message().(*actor.Started); !ok {
@@ -58,6 +64,7 @@ func (w *writerActor) Receive(ctx actor.Context) {
 		}
 		job := w.run.Job
 		job.Feed = w.feed
+		job.Vacate = func() { w.tenure.send(w.parent, &slotVacated{run: w.run}) }
 		job.Tell = func(promise *writer.Promise) {
 			w.tenure.send(w.parent, &commitPromised{run: w.run, promise: promise, span: trace.SpanContextFromContext(ctx)})
 		}

@@ -95,6 +95,7 @@ func (r *Router) Next(ctx context.Context) (batch *Batch, err error) {
 		return nil, err
 	}
 	r.frontier, r.silences = batch.Frontier, 0
+	r.registry.formCohorts(batch)
 	return batch, nil
 }
 

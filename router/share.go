@@ -44,6 +44,7 @@ func (r *Router) KeepNothing() { r.registry.share.keeps = func(PartitionKey) boo
 // has reached them since.
 func (r *Router) Reshare(ctx context.Context, keeps func(PartitionKey) bool, committed func(PartitionKey) bson.Timestamp) *Batch {
 	batch := newBatch(bson.Timestamp{}, r.frontier)
+	defer r.registry.formCohorts(batch)
 	r.Close(ctx) // Next opens it again, with the sources of the new share.
 	var known []PartitionKey
 	from := r.frontier

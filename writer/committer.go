@@ -23,14 +23,6 @@ import (
 )
 
 const (
-	// lanes is the number of shared transactions at once. While they are busy,
-	// commits queue up and then go together, so batching costs a lone commit nothing.
-	lanes = 2
-	// A commit past either bound gets its own transaction, and holds up no other.
-	maxSharedWrites = 200
-	maxSharedBytes  = 256 << 10
-	// maxLaneWrites bounds a shared transaction.
-	maxLaneWrites = 2000
 	// commitAttempts is how often a conflict or an unknown result is tried again at once.
 	commitAttempts = 3
 	// commitTimeout is just past the server's own limit for a transaction.
@@ -59,10 +51,11 @@ type committer struct {
 	// spare holds the sessions for commits that go alone.
 	spare chan *mongo.Session
 
-	mu    sync.Mutex
-	idle  []*mongo.Session // Those of the lanes.
-	queue []*request
-	busy  sync.WaitGroup
+	mu sync.Mutex
+	// The patient lane is for cohorts, so that no change waits behind their builds.
+	prompt, patient lanes
+	seats           chan struct{}
+	busy            sync.WaitGroup
 }
 
 // request is one list of writes. All but writes may be nil.
@@ -71,8 +64,11 @@ type request struct {
 	writes []server.Write
 	// promise is what followers were told of this commit. after is one without which it must not be made.
 	promise, after *Promise
+	// seated is set for a cohort's build. It is called when the request has a place in the patient lane.
+	seated func()
 
-	span trace.Span
+	span  trace.Span
+	lanes *lanes
 	// carrier is the request of after, if the two are in one batch.
 	carrier *request
 	// fenced means that the fence did not hold, so the writes were left out.
@@ -86,17 +82,23 @@ type request struct {
 
 func newCommitter(ctx context.Context, o Options) (*committer, error) {
 	db, spare := o.Database, o.MaxConcurrentRuns+4
-	c := &committer{ctx: ctx, db: db, layout: o.Layout, mayCommit: o.MayCommit, spare: make(chan *mongo.Session, spare)}
-	for i := range lanes + spare {
+	c := &committer{
+		ctx: ctx, db: db, layout: o.Layout, mayCommit: o.MayCommit, spare: make(chan *mongo.Session, spare),
+		prompt: lanes{gather: gather.Arrivals}, patient: lanes{gather: awaitCohort}, seats: make(chan struct{}, cohortSeats),
+	}
+	for i := range promptLanes + 1 + spare {
 		session, err := db.Client().StartSession(options.Session().SetCausalConsistency(false))
 		if err != nil {
 			c.close()
 			return nil, err
 		}
 		c.sessions, c.ids = append(c.sessions, session), append(c.ids, session.ID())
-		if i < lanes {
-			c.idle = append(c.idle, session)
-		} else {
+		switch {
+		case i < promptLanes:
+			c.prompt.idle = append(c.prompt.idle, session)
+		case i == promptLanes:
+			c.patient.idle = append(c.patient.idle, session)
+		default:
 			c.spare <- session
 		}
 	}
@@ -119,8 +121,7 @@ func (c *committer) commit(ctx context.Context, r *request) (_ receipt, err erro
 	_, r.span = spans.Start(ctx, "actorview.commit")
 	defer func() { spans.End(r.span, err) }()
 	if isSmall(r.writes) {
-		c.enqueue(r)
-		if <-r.done; !r.alone {
+		if c.share(r); !r.alone {
 			return r.receipt, r.err
 		}
 	}
@@ -141,80 +142,6 @@ func (c *committer) commit(ctx context.Context, r *request) (_ receipt, err erro
 	case <-ctx.Done():
 		return receipt{}, ctx.Err()
 	}
-}
-
-// isSmall reports whether writes may share a transaction.
-func isSmall(writes []server.Write) bool {
-	return len(writes) <= maxSharedWrites && sizeOf(writes) <= maxSharedBytes
-}
-
-func sizeOf(writes []server.Write) (bytes int) {
-	for _, w := range writes {
-		bytes += w.Size()
-	}
-	return bytes
-}
-
-func (c *committer) enqueue(r *request) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if r.done = make(chan struct{}); r.after != nil && !r.after.isSettled() {
-		r.after.riders = append(r.after.riders, r)
-		return
-	}
-	c.admit(r)
-}
-
-// admit queues a request that waits for no other. It needs the lock.
-func (c *committer) admit(r *request) {
-	if r.after != nil && r.after.at.IsZero() {
-		r.err = errPromiseBroken
-		close(r.done)
-		return
-	}
-	c.queue = append(c.queue, r)
-	if last := len(c.idle) - 1; last >= 0 {
-		session := c.idle[last]
-		c.idle = c.idle[:last]
-		c.busy.Go(func() { c.runLane(session) })
-	}
-}
-
-func (c *committer) runLane(session *mongo.Session) {
-	for {
-		gather.Arrivals(func() int {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			return len(c.queue)
-		})
-		batch := c.nextBatch(session)
-		if batch == nil {
-			return
-		}
-		c.settle(session, batch)
-		for _, r := range batch {
-			r.alone = r.err != nil && !r.fenced && !errors.Is(r.err, errInDoubt) && (len(batch) > 1 || server.IsPassing(r.err))
-			close(r.done)
-		}
-	}
-}
-
-// nextBatch takes from the queue, or puts the lane to rest if that is empty.
-func (c *committer) nextBatch(session *mongo.Session) (batch []*request) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for writes, bytes := 0, 0; len(c.queue) > 0 && writes < maxLaneWrites && bytes < server.ChunkBytes; {
-		taken := len(batch)
-		batch = withRiders(batch, c.queue[0])
-		c.queue[0], c.queue = nil, c.queue[1:]
-		for _, r := range batch[taken:] {
-			writes, bytes = writes+len(r.writes), bytes+sizeOf(r.writes)
-		}
-	}
-	if batch == nil {
-		c.idle = append(c.idle, session)
-	}
-	return batch
 }
 
 // settle gives each request the result of one transaction.

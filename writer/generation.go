@@ -71,7 +71,7 @@ func (r *run) writeGeneration(ctx context.Context, results *spool.Spool, records
 	}
 	if adopts {
 		// They go first, since under a custom TargetID they can have the new rows' ids.
-		if _, err := r.db.Collection(s.target).DeleteMany(ctx, r.strayFilter()); err != nil {
+		if _, err := r.db.Collection(s.target).DeleteMany(ctx, r.strayFilter(s.stored)); err != nil {
 			return err
 		}
 	}

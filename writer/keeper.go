@@ -32,6 +32,8 @@ type Job struct {
 	Rides   bool
 	// Feed may be nil.
 	Feed Feed
+	// Vacate, if set, is called when all that is left of a full run is to wait for a shared commit. It must not block.
+	Vacate func()
 	// Tell, if set, is given the run's commit before it is made. It must not block.
 	Tell func(*Promise)
 	// After is set if Change is that of an upstream view's promise. At is then its From.
@@ -196,6 +198,8 @@ type run struct {
 	volatile []Volatile
 	// promised is what the followers were told of the run's commit, or nil.
 	promised *Promise
+	// cohort is set for a first build that is one of many.
+	cohort *change.Cohort
 }
 
 // ErrPostponed marks a run that found it was too early, and is no fault of the view.

@@ -3,7 +3,6 @@ package writer
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -16,8 +15,15 @@ import (
 
 // prepareTarget makes the target and its indexes, unless it is not the view's to write.
 func (r *run) prepareTarget(ctx context.Context) error {
+	if r.cohort != nil && r.cohort.Prepare(func() error { return r.prepareFor(ctx, r.cohort.Partitions...) }) {
+		return nil
+	}
+	return r.prepareFor(ctx, r.view.Partition.Value())
+}
+
+func (r *run) prepareFor(ctx context.Context, partitions ...bson.RawValue) error {
 	if !r.mayAdopt() {
-		found, err := r.findStrays(ctx, 1)
+		found, err := r.findStrays(ctx, 1, partitions...)
 		if err != nil {
 			return err
 		}
@@ -36,33 +42,11 @@ func (r *run) prepareTarget(ctx context.Context) error {
 		for _, key := range keys {
 			name += fmt.Sprintf("_%s_%s", key.Key, view.IDOf(raw.Value(key.Value)))
 		}
-		if err := r.ensureIndex(ctx, raw.Doc("createIndexes", r.view.Target, "indexes", bson.A{raw.D("key", keys, "name", name[1:])})); err != nil {
+		err := r.db.RunCommand(ctx, raw.D("createIndexes", r.view.Target, "indexes", bson.A{raw.D("key", keys, "name", name[1:])})).Err()
+		if err != nil && !server.HasCode(err, server.IndexOptionsConflict) { // That is the same index under another name.
 			return fmt.Errorf("create an index on %q: %w", r.view.Target, err)
 		}
 	}
-	return nil
-}
-
-// indexMemory is how long a crowd of first builds trusts an index that one of them made.
-const indexMemory = time.Second
-
-func (r *run) ensureIndex(ctx context.Context, command bson.Raw) error {
-	r.mu.Lock()
-	if time.Since(r.indexedSince) > indexMemory {
-		r.indexed, r.indexedSince = map[string]bool{}, time.Now()
-	}
-	known, indexed := r.indexed[string(command)], r.indexed
-	r.mu.Unlock()
-	if known && r.job.Company != nil && r.status.Generation.IsZero() {
-		return nil
-	}
-	err := r.db.RunCommand(ctx, command).Err()
-	if err != nil && !server.HasCode(err, server.IndexOptionsConflict) { // That is the same index under another name.
-		return err
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	indexed[string(command)] = true
 	return nil
 }
 
@@ -70,14 +54,14 @@ func (r *run) ensureIndex(ctx context.Context, command bson.Raw) error {
 // in the target after that is not what the user asked to have replaced.
 func (r *run) mayAdopt() bool { return r.view.AdoptTarget && r.status.Definition != r.view.Hash() }
 
-func (r *run) strayFilter() bson.Raw {
-	partition := raw.D("$eq", r.view.Partition.Value(), "$not", raw.D("$type", "array"))
+func (r *run) strayFilter(partitions ...bson.RawValue) bson.Raw {
+	partition := raw.D("$in", partitions, "$not", raw.D("$type", "array"))
 	return raw.Doc(r.options.Layout.PartitionField, partition, view.GenerationField, raw.D("$exists", false))
 }
 
-// findStrays returns the ids of documents of the partition that are no view's rows.
-func (r *run) findStrays(ctx context.Context, limit int) ([]bson.Raw, error) {
-	pipeline := []bson.Raw{raw.Doc("$match", r.strayFilter()), raw.Doc("$limit", limit), raw.Doc("$project", raw.D("_id", true))}
+// findStrays returns the ids of documents of the partitions that are no view's rows.
+func (r *run) findStrays(ctx context.Context, limit int, partitions ...bson.RawValue) ([]bson.Raw, error) {
+	pipeline := []bson.Raw{raw.Doc("$match", r.strayFilter(partitions...)), raw.Doc("$limit", limit), raw.Doc("$project", raw.D("_id", true))}
 	return server.Read{Collection: r.view.Target, Pipeline: pipeline}.All(ctx, r.db)
 }
 
@@ -87,9 +71,9 @@ func (r *run) strays(ctx context.Context) (deletes []server.Write, err error) {
 	if !r.mayAdopt() {
 		return nil, nil
 	}
-	found, err := r.findStrays(ctx, r.options.MaxTransactionRows+1)
+	found, err := r.findStrays(ctx, r.options.MaxTransactionRows+1, r.view.Partition.Value())
 	for _, doc := range found {
-		filter := raw.Doc("_id", raw.D("$eq", doc.Lookup("_id")), "$and", bson.A{r.strayFilter()})
+		filter := raw.Doc("_id", raw.D("$eq", doc.Lookup("_id")), "$and", bson.A{r.strayFilter(r.view.Partition.Value())})
 		deletes = append(deletes, server.Write{Collection: r.view.Target, Filter: filter})
 	}
 	return deletes, err

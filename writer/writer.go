@@ -63,9 +63,6 @@ type Writer struct {
 	mu sync.Mutex
 	// parsed has the plans whose pipelines the server has accepted.
 	parsed map[[sha256.Size]byte]bool
-	// indexed has the createIndexes commands that have succeeded since a time.
-	indexed      map[string]bool
-	indexedSince time.Time
 }
 
 // New returns a writer whose commits end with ctx. It does no I/O yet.

@@ -27,6 +27,8 @@ type Set struct {
 	AsOf bson.Timestamp
 	// Full is the reason why only a full run will do, if there is one.
 	Full string
+	// Cohort may be set with Full.
+	Cohort *Cohort
 	// Wakes is false while the set holds only updates that start no pass.
 	Wakes bool
 	// Sources has the changed documents of each source, by value.Key of their id.
@@ -88,6 +90,7 @@ func (s *Set) Then(later *Set) *Set {
 	wakes := s.Wakes || later.Wakes
 	if later.Full != "" {
 		s.Collapse(later.Full)
+		s.Cohort = later.Cohort // What the earlier one has found out may no longer hold.
 	}
 	for source, docs := range later.Sources {
 		for key, doc := range docs {

@@ -34,8 +34,8 @@ type Partition struct {
 	slots    int
 	draining bool
 	waiters  []waiter
-	// promised has the runs that Promise has begun since the last call of Next.
-	promised Orders
+	// ordered has what Promise and Vacate have decided since the last call of Next.
+	ordered Orders
 }
 
 // Run is a job for a view's writer.
@@ -120,12 +120,20 @@ func (p *Partition) Advance(frontier bson.Timestamp) { p.frontier = value.Later(
 // Grant gives the partition a slot for a full run.
 func (p *Partition) Grant() { p.slots++ }
 
+// Vacate frees a run's slot before its end, unless others of its pass still need it.
+func (p *Partition) Vacate(run *Run) {
+	if s := run.state; s.run == run && s.pass.hasSlot && s.pass.running == 1 && len(s.pass.waiting) == 0 {
+		s.pass.hasSlot = false
+		p.ordered.FreeSlots++
+	}
+}
+
 // Drain has pending changes run without waiting for more.
 func (p *Partition) Drain() { p.draining = true }
 
 // Next returns what is to be done. Call it after each of the other methods.
 func (p *Partition) Next(now time.Time) (orders Orders) {
-	orders, p.promised = p.promised, Orders{}
+	orders, p.ordered = p.ordered, Orders{}
 	p.urgeAwaited()
 	p.passes = slices.DeleteFunc(p.passes, func(running *pass) bool { return running.proceed(&orders) })
 	var queued []unit

@@ -21,7 +21,7 @@ func (p *Partition) Promise(run *Run, promise *writer.Promise) {
 		}
 		s.pending = promise.Change
 		s.wake(run.since)
-		p.begin(unit{s}, false, &p.promised)
+		p.begin(unit{s}, false, &p.ordered)
 		s.run.Job.After, s.run.Job.At, s.readAt, s.isAhead = promise, promise.Change.From, promise.Change.From, true
 		upstream.promised, run.Promised = append(upstream.promised, s), append(run.Promised, s.view)
 	}
