@@ -211,6 +211,7 @@ func (p *partitionActor) finish(m *runEnded) {
 	w.cancel()
 	p.causes.end(m.run, w.origin, m.result, p.span, p.views)
 	p.schedule.Finish(m.run, m.result, p.tenure.config.Clock.Now())
+	m.run.Job = writer.Job{} // Proto.Actor holds on to a stopped child, and so would to all that the job has read.
 }
 
 // setTimer uses the clock and not the actor's receive timeout, which has a data race.
