@@ -9,12 +9,17 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/actorview/actorview/internal/panics"
 	"github.com/actorview/actorview/internal/raw"
 )
 
 // ChunkBytes is how much data one command carries, well under the 16 MB limit.
 const ChunkBytes = 4 << 20
+
+// batchSize lets most results come in one reply, and a long one be worked on while the server makes the rest.
+const batchSize = 10_000
 
 // Read is one aggregate on the primary.
 type Read struct {
@@ -39,8 +44,7 @@ func (r Read) command() bson.D {
 	if r.Collation == nil {
 		r.Collation = simpleCollation
 	}
-	// The reply's size limit ends a batch; the default of 101 would cost a round trip.
-	command := raw.D("aggregate", on, "pipeline", append([]bson.Raw{}, r.Pipeline...), "cursor", raw.D("batchSize", 1<<20),
+	command := raw.D("aggregate", on, "pipeline", append([]bson.Raw{}, r.Pipeline...), "cursor", raw.D("batchSize", batchSize),
 		"collation", r.Collation, "allowDiskUse", true)
 	if r.ByID {
 		command = append(command, bson.E{Key: "hint", Value: raw.D("_id", 1)})
@@ -58,12 +62,48 @@ func (r Read) Each(ctx context.Context, db *mongo.Database, visit func(bson.Raw)
 		return err
 	}
 	defer CloseCursor(ctx, cursor)
+	if cursor.ID() != 0 {
+		return eachAhead(ctx, cursor, visit)
+	}
 	for cursor.Next(ctx) {
 		if err := visit(cursor.Current); err != nil {
 			return err
 		}
 	}
 	return cursor.Err()
+}
+
+// eachAhead fetches a cursor's next batch while the last is visited.
+func eachAhead(ctx context.Context, cursor *mongo.Cursor, visit func(bson.Raw) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	var fetching errgroup.Group
+	defer fetching.Wait() //nolint:errcheck // It ends the cursor's use after a visit has failed.
+	defer cancel()
+	batches := make(chan []bson.Raw)
+	cursor.SetBatchSize(batchSize)
+	fetching.Go(panics.AsError(func() error {
+		defer close(batches)
+		for batch := []bson.Raw(nil); cursor.Next(ctx); {
+			if batch = append(batch, slices.Clone(cursor.Current)); cursor.RemainingBatchLength() > 0 {
+				continue
+			}
+			select {
+			case batches <- batch:
+				batch = make([]bson.Raw, 0, len(batch))
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		return cursor.Err()
+	}))
+	for batch := range batches {
+		for _, doc := range batch {
+			if err := visit(doc); err != nil {
+				return err
+			}
+		}
+	}
+	return fetching.Wait()
 }
 
 // All returns a result that is known to be small.
