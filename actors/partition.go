@@ -192,6 +192,7 @@ func (p *partitionActor) spawn(ctx actor.Context, run *schedule.Run, from origin
 	}
 	w.ctx, w.cancel = context.WithCancel(p.tenure.ctx)
 	p.runs[run.View] = w
+	p.tenure.progress.traffic.Add(1)
 	w.pid = ctx.SpawnPrefix(p.tenure.observer.props(from.span().IsRecording(), func() actor.Actor { return w }), "writer")
 }
 

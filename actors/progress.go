@@ -7,6 +7,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/actorview/actorview/internal/gather"
 	"github.com/actorview/actorview/internal/schedule"
 	"github.com/actorview/actorview/internal/value"
 	"github.com/actorview/actorview/router"
@@ -19,6 +20,9 @@ const maxBatchesInTransit = 4
 
 // progress knows how far the changes that were read are committed.
 type progress struct {
+	// traffic counts the batches in transit, and the writer actors that have yet to start.
+	traffic gather.Traffic
+
 	mu sync.Mutex
 	// read is the last batch's frontier, and delivered that of the last one that all its partitions have taken in.
 	read, delivered bson.Timestamp
@@ -53,6 +57,7 @@ func newProgress() *progress {
 func (p *progress) issue(frontier bson.Timestamp, partitions int, span trace.Span) *ticket {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.traffic.Add(1)
 	t := &ticket{frontier: frontier, undelivered: partitions + 1, span: span}
 	p.read, p.inTransit = frontier, append(p.inTransit, t)
 	return t
@@ -64,6 +69,7 @@ func (p *progress) punch(t *ticket) {
 	defer p.mu.Unlock()
 	if t.undelivered--; t.undelivered == 0 {
 		t.span.End()
+		p.traffic.Done()
 	}
 	for len(p.inTransit) > 0 && p.inTransit[0].undelivered == 0 {
 		p.delivered, p.inTransit = p.inTransit[0].frontier, p.inTransit[1:]

@@ -66,7 +66,7 @@ func (e *Engine) newTenure() (*tenure, error) {
 		Database: c.Database, Layout: c.Layout, Shared: c.SharedSources, TargetID: c.TargetID,
 		MaxTransactionRows: c.MaxTransactionRows, MaxConcurrentRuns: c.MaxConcurrentRuns, MaxRows: c.MaxRows, MaxTime: c.MaxTime,
 		GenerationGrace: c.GenerationGrace, PassLease: c.PassLease, StateBudget: c.StateBudget,
-		Clock: c.Clock, Logger: *c.Logger, Owner: t.id.Hex(), MayCommit: t.mayCommit, Relieved: t.hasRelieved, OnVolatile: e.announce,
+		Clock: c.Clock, Logger: *c.Logger, Traffic: &t.progress.traffic, Owner: t.id.Hex(), MayCommit: t.mayCommit, Relieved: t.hasRelieved, OnVolatile: e.announce,
 	})
 	if err != nil {
 		t.end(err)

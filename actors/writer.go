@@ -56,6 +56,7 @@ func (w *writerActor) Receive(ctx actor.Context) {
 	if _, ok := ctx.Message().(*actor.Started); !ok {
 		return
 	}
+	w.tenure.progress.traffic.Done()
 	defer panics.KeepStack()
 	var result writer.Result
 	result, w.span = w.tenure.observer.observe(w.ctx, w.run, w.origin, func(ctx context.Context) writer.Result {

@@ -19,6 +19,7 @@ func LoadCatalog(ctx context.Context, db *mongo.Database) (guard.Catalog, error)
 		"$or", bson.A{
 			raw.D("type", raw.D("$ne", "collection")),
 			raw.D("options.capped", true),
+			raw.D("options.changeStreamPreAndPostImages.enabled", true),
 			raw.D("options.collation", raw.D("$exists", true)),
 		},
 	)
@@ -26,10 +27,11 @@ func LoadCatalog(ctx context.Context, db *mongo.Database) (guard.Catalog, error)
 		Name    string `bson:"name"`
 		Type    string `bson:"type"`
 		Options struct {
-			Capped    bool       `bson:"capped"`
-			Collation bson.Raw   `bson:"collation"`
-			ViewOn    string     `bson:"viewOn"`
-			Pipeline  []bson.Raw `bson:"pipeline"`
+			Capped    bool                   `bson:"capped"`
+			Collation bson.Raw               `bson:"collation"`
+			ViewOn    string                 `bson:"viewOn"`
+			Pipeline  []bson.Raw             `bson:"pipeline"`
+			Images    struct{ Enabled bool } `bson:"changeStreamPreAndPostImages"`
 		} `bson:"options"`
 	}
 	cursor, err := db.ListCollections(ctx, special)
@@ -45,6 +47,7 @@ func LoadCatalog(ctx context.Context, db *mongo.Database) (guard.Catalog, error)
 		catalog[c.Name] = guard.Collection{
 			TimeSeries: c.Type == "timeseries",
 			Capped:     c.Options.Capped,
+			PreImages:  c.Options.Images.Enabled,
 			Collation:  c.Options.Collation,
 			ViewOn:     c.Options.ViewOn,
 			Pipeline:   c.Options.Pipeline,

@@ -193,7 +193,7 @@ func (r *Router) follow(ctx context.Context) (*Batch, error) {
 	}
 	r.pacer.note(len(events), batch)
 	if len(batch.Redefined) > 0 || strands[0].catalogChanged {
-		if !slices.Equal(r.stream.sources, r.registry.sources()) {
+		if !slices.Equal(r.stream.sources, r.registry.sources()) || r.stream.withImages != r.wantsImages() {
 			r.Close(ctx) // The next call opens it again, with the new sources.
 		}
 	}

@@ -18,6 +18,8 @@ const idleAwait = time.Second
 type stream struct {
 	cursor  changes.Cursor
 	sources []string
+	// withImages means that it asks for pre-images.
+	withImages bool
 	// shards is nil on a replica set. Through mongos an empty reply can come in
 	// the middle of a transaction, so only a later event closes a cluster time.
 	shards *shards
@@ -32,14 +34,21 @@ func (r *Router) open(ctx context.Context, after bson.Timestamp) error {
 		raw.D("ns.coll", raw.D("$in", watched), "operationType", raw.D("$in", documentOperations)),
 		raw.D("operationType", raw.D("$in", catalogOperations)),
 	})
-	cursor, err := changes.OpenCursor(ctx, r.db, changes.Options{After: after, Match: wanted, Project: eventProjection(r.layout, sharded), PreImages: true})
+	withImages := r.wantsImages()
+	cursor, err := changes.OpenCursor(ctx, r.db, changes.Options{After: after, Match: wanted, Project: eventProjection(r.layout, sharded), PreImages: withImages})
 	if err != nil {
 		return err
 	}
-	if r.stream = (&stream{cursor: cursor, sources: sources}); sharded {
+	if r.stream = (&stream{cursor: cursor, sources: sources, withImages: withImages}); sharded {
 		r.stream.shards = &shards{db: r.db, ledger: r.ledger}
 	}
 	return nil
+}
+
+// wantsImages reports whether any source has pre-images. The server looks for
+// one with each event, of whatever collection, if they are asked for.
+func (r *Router) wantsImages() bool {
+	return slices.ContainsFunc(r.registry.sources(), func(source string) bool { return r.registry.catalog[source].PreImages })
 }
 
 // next returns one or more events, and a time through which they are all there are.

@@ -15,7 +15,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/actorview/actorview/internal/gather"
 	"github.com/actorview/actorview/internal/panics"
 	"github.com/actorview/actorview/internal/server"
 	"github.com/actorview/actorview/internal/spans"
@@ -84,7 +83,7 @@ func newCommitter(ctx context.Context, o Options) (*committer, error) {
 	db, spare := o.Database, o.MaxConcurrentRuns+4
 	c := &committer{
 		ctx: ctx, db: db, layout: o.Layout, mayCommit: o.MayCommit, spare: make(chan *mongo.Session, spare),
-		prompt: lanes{gather: gather.Arrivals}, patient: lanes{gather: awaitCohort}, seats: make(chan struct{}, cohortSeats),
+		prompt: lanes{gather: o.Traffic.Arrivals}, patient: lanes{gather: awaitCohort}, seats: make(chan struct{}, cohortSeats),
 	}
 	for i := range promptLanes + 1 + spare {
 		session, err := db.Client().StartSession(options.Session().SetCausalConsistency(false))

@@ -14,6 +14,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
+	"github.com/actorview/actorview/internal/gather"
 	"github.com/actorview/actorview/internal/ledger"
 	"github.com/actorview/actorview/planner"
 	"github.com/actorview/actorview/rangestore"
@@ -36,6 +37,8 @@ type Options struct {
 	StateBudget        int64
 	Clock              clockwork.Clock
 	Logger             zerolog.Logger
+	// Traffic counts the runs that are about to begin, for which shared reads and commits wait.
+	Traffic *gather.Traffic
 	// Owner names this process in leases.
 	Owner string
 	// Relieved reports that a lease's owner no longer keeps the view, so that its lease need not be waited out. It may be nil.
@@ -73,7 +76,7 @@ func New(ctx context.Context, options Options) (*Writer, error) {
 		ledger:   ledger.New(db.Collection(options.Layout.EngineCollection())),
 		budget:   flow.NewBudget(options.StateBudget),
 		sequence: &sequence{store: rangestore.New(db, options.Layout.EngineCollection())},
-		sharing:  flow.NewSharing(db, options.Layout.PartitionField),
+		sharing:  flow.NewSharing(db, options.Layout.PartitionField, options.Traffic),
 		parsed:   map[[sha256.Size]byte]bool{},
 	}
 	w.sweeper = newSweeper(w)

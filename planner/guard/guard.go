@@ -31,6 +31,7 @@ type Catalog map[string]Collection
 type Collection struct {
 	TimeSeries bool
 	Capped     bool
+	PreImages  bool
 	// Collation is the default collation, or nil if that is the simple one.
 	Collation bson.Raw
 	// ViewOn and Pipeline define a MongoDB view.

@@ -116,13 +116,15 @@ func (s *step) sourceSegment(ctx context.Context, segment *planner.Segment, reac
 		docs = joined
 	}
 	before, after := idsOf(docs)
+	shared, before, after := s.readShared(ctx, segment, before, after)
 	stages := s.stages(segment)
-	return bothSides(s, before, after, func(ids []bson.RawValue, at bson.Timestamp, visit func(bson.Raw) error) error {
+	alone, err := bothSides(s, before, after, func(ids []bson.RawValue, at bson.Timestamp, visit func(bson.Raw) error) error {
 		if s.coming != nil && at == s.to {
 			return s.evaluate(ctx, stages, s.coming.Rows, at, visit)
 		}
-		return s.readOwn(ctx, segment, stages, ids, at, visit)
+		return s.readAlone(ctx, segment.Source, stages, ids, at, visit)
 	})
+	return Delta{Removed: append(shared.Removed, alone.Removed...), Added: append(shared.Added, alone.Added...)}, err
 }
 
 // idsOf returns the documents to read at each end of a change.

@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/actorview/actorview/internal/gather"
+	"github.com/actorview/actorview/internal/panics"
 	"github.com/actorview/actorview/internal/raw"
 	"github.com/actorview/actorview/internal/server"
 	"github.com/actorview/actorview/internal/spans"
@@ -41,6 +42,7 @@ const (
 type Sharing struct {
 	db             *mongo.Database
 	partitionField string
+	traffic        *gather.Traffic
 
 	mu   sync.Mutex
 	open map[snapshot]*sharedRead
@@ -49,8 +51,8 @@ type Sharing struct {
 }
 
 // NewSharing returns the Sharing for all states of a database.
-func NewSharing(db *mongo.Database, partitionField string) *Sharing {
-	return &Sharing{db: db, partitionField: partitionField, open: map[snapshot]*sharedRead{}, traced: map[*planner.Segment][]bson.Raw{}}
+func NewSharing(db *mongo.Database, partitionField string, traffic *gather.Traffic) *Sharing {
+	return &Sharing{db: db, partitionField: partitionField, traffic: traffic, open: map[snapshot]*sharedRead{}, traced: map[*planner.Segment][]bson.Raw{}}
 }
 
 type snapshot struct {
@@ -79,67 +81,71 @@ type sharedSegment struct {
 	outputs map[int][]bson.Raw
 }
 
-// read returns a segment's output for some ids of a partition. It reports false
-// if the caller must read alone: nobody shared, or the shared query failed,
-// perhaps through another view's fault.
-func (s *Sharing) read(ctx context.Context, segment *planner.Segment, partition bson.RawValue, ids []bson.RawValue, at bson.Timestamp) ([]bson.Raw, bool) {
-	key := snapshot{segment.Source, at}
-	read, own, positions, leads := s.join(ctx, key, segment, partition, ids)
-	if read == nil {
+// seat is one reader's place in a shared read.
+type seat struct {
+	read      *sharedRead
+	own       *sharedSegment
+	positions []int
+}
+
+// outputs waits for the segment's output for the reader's ids. It reports false if
+// the reader must read alone: it has no seat, nobody shared, or the shared query
+// failed, perhaps through another view's fault.
+func (s *Sharing) outputs(place *seat) (outputs []bson.Raw, ok bool) {
+	if place == nil {
 		return nil, false
 	}
-	if leads {
-		s.lead(ctx, key, read)
-	}
-	if <-read.done; !read.ok {
+	<-place.read.done
+	if !place.read.ok {
 		return nil, false
 	}
-	var outputs []bson.Raw
-	for _, position := range positions {
-		outputs = append(outputs, own.outputs[position]...)
+	for _, position := range place.positions {
+		outputs = append(outputs, place.own.outputs[position]...)
 	}
 	return outputs, true
 }
 
-func (s *Sharing) join(ctx context.Context, key snapshot, segment *planner.Segment, partition bson.RawValue, ids []bson.RawValue) (
-	read *sharedRead, own *sharedSegment, positions []int, leads bool,
-) {
+// join asks for a segment's output for some ids of a partition. It returns nil if that cannot be shared.
+func (s *Sharing) join(ctx context.Context, segment *planner.Segment, partition bson.RawValue, ids []bson.RawValue, at bson.Timestamp) *seat {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stages := s.stagesOf(segment)
-	if stages == nil || len(ids) > maxSharedIDs {
-		return nil, nil, nil, false
+	if stages == nil || len(ids) == 0 || len(ids) > maxSharedIDs {
+		return nil
 	}
-	if read = s.open[key]; read == nil {
-		read, leads = &sharedRead{positions: map[string]int{}, done: make(chan struct{})}, true
+	key := snapshot{segment.Source, at}
+	read := s.open[key]
+	if read == nil {
+		read = &sharedRead{positions: map[string]int{}, done: make(chan struct{})}
 		s.open[key] = read
+		go s.lead(ctx, key, read)
 	}
 	i := slices.IndexFunc(read.segments, func(other *sharedSegment) bool { return other.plan == segment })
 	if len(read.ids) >= maxSharingIDs || i < 0 && len(read.segments) == maxSharingSegments {
-		return nil, nil, nil, false
+		return nil
 	}
 	keys := make([]string, len(ids))
 	for j, id := range ids {
 		keys[j] = value.Key(id)
 		if position, taken := read.positions[keys[j]]; taken && !read.partitions[position].Equal(partition) {
-			return nil, nil, nil, false
+			return nil
 		}
 	}
 	if i < 0 {
 		i, read.segments = len(read.segments), append(read.segments, &sharedSegment{plan: segment, stages: stages, outputs: map[int][]bson.Raw{}})
 	}
-	own = read.segments[i]
+	place := &seat{read: read, own: read.segments[i]}
 	for j, id := range ids {
 		position, taken := read.positions[keys[j]]
 		if !taken {
 			position = len(read.ids)
 			read.positions[keys[j]], read.ids, read.partitions = position, append(read.ids, id), append(read.partitions, partition)
 		}
-		own.outputs[position], positions = nil, append(positions, position)
+		place.own.outputs[position], place.positions = nil, append(place.positions, position)
 	}
 	read.readers++
 	read.party.Join(trace.SpanFromContext(ctx))
-	return read, own, positions, leads
+	return place
 }
 
 func (s *Sharing) stagesOf(segment *planner.Segment) []bson.Raw {
@@ -160,7 +166,7 @@ func (s *Sharing) stagesOf(segment *planner.Segment) []bson.Raw {
 
 func (s *Sharing) lead(ctx context.Context, key snapshot, read *sharedRead) {
 	defer close(read.done)
-	gather.Arrivals(func() int {
+	s.traffic.Arrivals(func() int {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		return read.readers
@@ -175,8 +181,10 @@ func (s *Sharing) lead(ctx context.Context, key snapshot, read *sharedRead) {
 	defer span.End()
 	ctx, cancel := context.WithTimeout(ctx, sharingTimeout)
 	defer cancel()
-	query := server.Read{Collection: key.source, Pipeline: read.pipeline(s.partitionField), At: key.at, ByID: true}
-	read.ok = query.Each(ctx, s.db, read.distribute) == nil
+	read.ok = panics.AsError(func() error {
+		query := server.Read{Collection: key.source, Pipeline: read.pipeline(s.partitionField), At: key.at, ByID: true}
+		return query.Each(ctx, s.db, read.distribute)
+	})() == nil
 }
 
 func (r *sharedRead) pipeline(partitionField string) []bson.Raw {
@@ -213,16 +221,29 @@ func (r *sharedRead) distribute(facets bson.Raw) error {
 
 var errUntraceable = errors.New("an output does not tell its source document")
 
-// readOwn runs a source segment on some of the partition's documents, in a shared query if it can.
-func (s *step) readOwn(ctx context.Context, segment *planner.Segment, stages []bson.Raw, ids []bson.RawValue, at bson.Timestamp, visit func(bson.Raw) error) error {
+// readShared runs a source segment on the changed documents in shared queries.
+// It returns the ids of each side that those did not serve.
+func (s *step) readShared(ctx context.Context, segment *planner.Segment, before, after []bson.RawValue) (delta Delta, _, _ []bson.RawValue) {
 	_, isTarget := s.scope.Generations[segment.Source]
-	if !s.slow.Load() && !isTarget && !s.scope.Partition.IsNone() && !slices.Contains(s.scope.Shared, segment.Source) {
-		if outputs, ok := s.sharing.read(ctx, segment, s.scope.Partition.Value(), ids, at); ok {
-			return visitAll(outputs, visit)
-		}
+	if s.slow.Load() || isTarget || s.scope.Partition.IsNone() || slices.Contains(s.scope.Shared, segment.Source) {
+		return delta, before, after
 	}
+	partition := s.scope.Partition.Value()
+	old, current := s.sharing.join(ctx, segment, partition, before, s.changed.From), s.sharing.join(ctx, segment, partition, after, s.to)
+	var served bool
+	if delta.Removed, served = s.sharing.outputs(old); served {
+		before = nil
+	}
+	if delta.Added, served = s.sharing.outputs(current); served {
+		after = nil
+	}
+	return delta, before, after
+}
+
+// readAlone runs a source segment's scoped stages on some of the partition's documents.
+func (s *step) readAlone(ctx context.Context, source string, stages []bson.Raw, ids []bson.RawValue, at bson.Timestamp, visit func(bson.Raw) error) error {
 	started := time.Now()
-	err := server.Read{Collection: segment.Source, Pipeline: stages, At: at}.EachByID(ctx, s.db, ids, visit)
+	err := server.Read{Collection: source, Pipeline: stages, At: at}.EachByID(ctx, s.db, ids, visit)
 	if len(ids) <= maxSharedIDs {
 		s.slow.Store(time.Since(started) > slowRead)
 	}
