@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -113,7 +114,9 @@ func (r *routerActor) route(ctx actor.Context, m *batchRead) {
 		r.keeps = m.keeps
 		r.tenure.reshares.Add(1)
 	}
-	for key, delivery := range m.batch.Deliveries {
+	// Many full runs are quicker in the order of the indexes.
+	for _, key := range slices.Sorted(maps.Keys(m.batch.Deliveries)) {
+		delivery := m.batch.Deliveries[key]
 		if r.partitions[key] == nil {
 			r.partitions[key] = &partitionRef{}
 		}

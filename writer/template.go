@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/actorview/actorview/internal/change"
 	"github.com/actorview/actorview/internal/raw"
 	"github.com/actorview/actorview/internal/server"
+	"github.com/actorview/actorview/internal/value"
 	"github.com/actorview/actorview/view"
 )
 
@@ -80,11 +82,11 @@ func (r *run) partitions(ctx context.Context, source string, all bool) (partitio
 // instanceWrites compares the instances of the partitions, or all that exist as well, with the template.
 func (r *run) instanceWrites(ctx context.Context, partitions []view.Partition, all bool) (writes []server.Write, err error) {
 	layout := r.options.Layout
-	missing := map[view.ID]view.Partition{}
+	missing := map[view.ID]bool{}
 	var ids []bson.RawValue
 	for _, partition := range partitions {
 		id := view.InstanceID(r.view.ID, partition)
-		missing[id], ids = partition, append(ids, id.Value())
+		missing[id], ids = true, append(ids, id.Value())
 	}
 	compare := func(doc bson.Raw) error {
 		stored, _ := layout.ParseDefinition(doc)
@@ -106,7 +108,14 @@ func (r *run) instanceWrites(ctx context.Context, partitions []view.Partition, a
 	} else {
 		err = read.EachByID(ctx, r.db, ids, compare)
 	}
-	for id, partition := range missing {
+	// In the order of the indexes, which their builds then walk and do not jump about in.
+	slices.SortFunc(partitions, func(a, b view.Partition) int { return strings.Compare(value.Key(a.Value()), value.Key(b.Value())) })
+	for _, partition := range partitions {
+		id := view.InstanceID(r.view.ID, partition)
+		if !missing[id] {
+			continue
+		}
+		delete(missing, id)
 		doc := raw.D("_id", id.Value())
 		for name, v := range raw.Fields(layout.InstanceFields(r.view.Definition, partition)) {
 			doc = append(doc, bson.E{Key: name, Value: v})

@@ -9,12 +9,16 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 )
 
 // memoryLimit is how much a spool holds before it moves to a temporary file.
 const memoryLimit = 1 << 20
+
+// buffers spares thousands of small builds from growing one each.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Spool is written once and can be read many times. The zero value is empty.
 type Spool struct {
@@ -29,6 +33,9 @@ func (s *Spool) Len() int { return s.count }
 
 // Add appends a copy of doc.
 func (s *Spool) Add(doc bson.Raw) error {
+	if s.tail == nil {
+		s.tail = *buffers.Get().(*[]byte) //nolint:forcetypeassert // The pool holds nothing else.
+	}
 	s.tail = append(s.tail, doc...)
 	s.count++
 	if len(s.tail) < memoryLimit {
@@ -94,6 +101,9 @@ func (s *Spool) Close() {
 	if s.file != nil {
 		_ = s.file.Close() // Nothing will be read again.
 		_ = os.Remove(s.file.Name())
+	}
+	if s.tail != nil {
+		buffers.Put(new(s.tail[:0]))
 	}
 	*s = Spool{}
 }

@@ -30,8 +30,8 @@ type Company struct {
 	Segments []*planner.Segment
 
 	once sync.Once
-	// outputs is nil if the partition is not small, or the read failed.
-	outputs map[*planner.Segment][]bson.Raw
+	// outputs has an array for each segment. It is nil if the partition is not small, or the read failed.
+	outputs map[*planner.Segment]bson.RawValue
 }
 
 // Read reports whether the one read has served. If not, each view must read for itself.
@@ -52,9 +52,9 @@ func (c *Company) Read(ctx context.Context, db *mongo.Database, scope guard.Scop
 		if size, _ := result[0].Lookup("size", "0", "n").AsInt64OK(); size > maxCompanyDocuments {
 			return
 		}
-		c.outputs = make(map[*planner.Segment][]bson.Raw, len(c.Segments))
+		c.outputs = make(map[*planner.Segment]bson.RawValue, len(c.Segments))
 		for i, segment := range c.Segments {
-			c.outputs[segment], _ = raw.Documents(result[0].Lookup(strconv.Itoa(i)))
+			c.outputs[segment] = result[0].Lookup(strconv.Itoa(i))
 		}
 	})
 	return c.outputs != nil
@@ -64,7 +64,7 @@ func (c *Company) Read(ctx context.Context, db *mongo.Database, scope guard.Scop
 var passAll = raw.Doc("$match", bson.D{})
 
 // output returns what Read has read for a segment, if anything. c may be nil.
-func (c *Company) output(segment *planner.Segment) (docs []bson.Raw, ok bool) {
+func (c *Company) output(segment *planner.Segment) (docs bson.RawValue, ok bool) {
 	if c != nil {
 		docs, ok = c.outputs[segment]
 	}

@@ -20,7 +20,12 @@ import (
 // scanSegment streams a segment's output, or at least the part that only asks for.
 func (s *State) scanSegment(ctx context.Context, segment *planner.Segment, at bson.Timestamp, only narrowing, visit func(bson.Raw) error) error {
 	if docs, ok := s.company.output(segment); ok {
-		return visitAll(docs, visit)
+		for _, doc := range raw.Children(docs) {
+			if err := visit(doc.Document()); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
 	if segment.Group == nil {
 		read := server.Read{Collection: segment.Source, Pipeline: only.around(segment, s.stages(segment)), At: at}
