@@ -5,6 +5,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/actorview/actorview/internal/changes"
 	"github.com/actorview/actorview/internal/value"
 )
 
@@ -54,7 +55,7 @@ func (h *heldEvents) close() {
 		return
 	}
 	h.frontier = h.open[0].time
-	if h.closed == nil {
+	if len(h.open) > cap(h.closed) && len(h.closed) == 0 {
 		h.closed, h.open = h.open, nil
 	} else {
 		h.closed, h.open = append(h.closed, h.open...), h.open[:0]
@@ -62,7 +63,10 @@ func (h *heldEvents) close() {
 	h.openBytes, h.overflowed = 0, nil
 }
 
+// takeClosed returns events that are valid until the next add.
 func (h *heldEvents) takeClosed() (events []event, frontier bson.Timestamp) {
-	events, h.closed = h.closed, nil
+	if events, h.closed = h.closed, h.closed[:0]; cap(events) > 2*changes.FetchSize {
+		h.closed = nil // A huge transaction's room is not kept.
+	}
 	return events, h.frontier
 }

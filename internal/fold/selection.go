@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
-	"strconv"
 	"unsafe"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -100,7 +99,7 @@ func (r rule) admit(buf []byte, t Term) (kept Term, counts bool) {
 
 func (s *selection) Result() (bson.RawValue, error) {
 	if s.shape == distinct {
-		return array(s.distinctValues()), nil
+		return raw.Array(s.distinctValues()), nil
 	}
 	if (s.shape == leadersFirst || s.shape == leadersLast) && s.terms.need <= 0 {
 		return bson.RawValue{}, fmt.Errorf("n must be greater than 0, but is %d", s.terms.need)
@@ -120,7 +119,7 @@ func (s *selection) Result() (bson.RawValue, error) {
 	case leadersLast:
 		slices.Reverse(values)
 	}
-	return array(values), nil
+	return raw.Array(values), nil
 }
 
 func (s *selection) Size() int { return allocated(unsafe.Sizeof(*s)) + s.terms.referenced() }
@@ -137,20 +136,6 @@ func (s *selection) distinctValues() []bson.RawValue {
 		}
 	}
 	return values
-}
-
-func array(values []bson.RawValue) bson.RawValue {
-	const framing, typeAndNul = 5, 2
-	size := framing + len(values)*(typeAndNul+len(strconv.Itoa(len(values))))
-	for _, v := range values {
-		size += len(v.Value)
-	}
-	start, dst := bsoncore.AppendArrayStart(make([]byte, 0, size))
-	for i, v := range values {
-		dst = strconv.AppendInt(append(dst, byte(v.Type)), int64(i), 10)
-		dst = append(append(dst, 0), v.Value...)
-	}
-	return bson.RawValue{Type: bson.TypeArray, Value: closeDocument(dst, start)}
 }
 
 // mergeObjects gives each field the place of its first use and the value of its last.

@@ -5,6 +5,7 @@ package raw
 import (
 	"fmt"
 	"iter"
+	"strconv"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
@@ -47,6 +48,22 @@ func Value(v any) bson.RawValue { return Doc("v", v).Index(0).Value() }
 // Embed returns a document as a value, without copying it.
 func Embed(doc bson.Raw) bson.RawValue {
 	return bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: doc}
+}
+
+// Array encodes values as an array, in one allocation.
+func Array(values []bson.RawValue) bson.RawValue {
+	const framing, typeAndNul = 5, 2
+	size := framing + len(values)*(typeAndNul+len(strconv.Itoa(len(values))))
+	for _, v := range values {
+		size += len(v.Value)
+	}
+	start, dst := bsoncore.AppendArrayStart(make([]byte, 0, size))
+	for i, v := range values {
+		dst = strconv.AppendInt(append(dst, byte(v.Type)), int64(i), 10)
+		dst = append(append(dst, 0), v.Value...)
+	}
+	dst, _ = bsoncore.AppendArrayEnd(dst, start)
+	return bson.RawValue{Type: bson.TypeArray, Value: dst}
 }
 
 // Literal returns an expression that evaluates to v, whatever v holds.

@@ -135,7 +135,7 @@ func Documents(docs []bson.Raw) bson.Raw {
 
 // MatchIDs is the stage that selects documents by _id.
 func MatchIDs(ids []bson.RawValue) bson.Raw {
-	return raw.Doc("$match", raw.D("_id", raw.D("$in", append([]bson.RawValue{}, ids...))))
+	return raw.Doc("$match", raw.D("_id", raw.D("$in", raw.Array(ids))))
 }
 
 // Chunks cuts items into runs of about ChunkBytes.

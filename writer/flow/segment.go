@@ -134,6 +134,7 @@ func (s *step) sourceSegment(ctx context.Context, segment *planner.Segment, reac
 
 // idsOf returns the documents to read at each end of a change.
 func idsOf(docs map[string]change.Document) (before, after []bson.RawValue) {
+	before, after = make([]bson.RawValue, 0, len(docs)), make([]bson.RawValue, 0, len(docs))
 	for _, doc := range docs {
 		if doc.Before {
 			before = append(before, doc.ID)
