@@ -24,6 +24,8 @@ type heldEvents struct {
 	// closed are all the events through frontier.
 	closed   []event
 	frontier bson.Timestamp
+	// expected is the room to make in closed, going by the last batch.
+	expected int
 	// open share a cluster time that may have more.
 	open      []event
 	openBytes int
@@ -55,18 +57,18 @@ func (h *heldEvents) close() {
 		return
 	}
 	h.frontier = h.open[0].time
-	if len(h.open) > cap(h.closed) && len(h.closed) == 0 {
+	if h.closed == nil && len(h.open) >= h.expected {
 		h.closed, h.open = h.open, nil
 	} else {
+		h.closed = slices.Grow(h.closed, max(0, h.expected-len(h.closed)))
 		h.closed, h.open = append(h.closed, h.open...), h.open[:0]
 	}
 	h.openBytes, h.overflowed = 0, nil
 }
 
-// takeClosed returns events that are valid until the next add.
 func (h *heldEvents) takeClosed() (events []event, frontier bson.Timestamp) {
-	if events, h.closed = h.closed, h.closed[:0]; cap(events) > 2*changes.FetchSize {
-		h.closed = nil // A huge transaction's room is not kept.
+	if events, h.closed = h.closed, nil; len(events) > 0 {
+		h.expected = min(len(events), changes.FetchSize)
 	}
 	return events, h.frontier
 }

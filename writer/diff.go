@@ -57,21 +57,28 @@ func (d *diff) loadStored(ctx context.Context, w *Writer) error {
 	})
 }
 
+// documents streams a result. A document is valid only during its visit.
+type documents func(ctx context.Context, visit func(bson.Raw) error) error
+
+func spooled(results *spool.Spool) documents {
+	return func(_ context.Context, visit func(bson.Raw) error) error { return results.Each(visit) }
+}
+
 // each visits the writes. A row that is already stored keeps its slot, whatever
-// the order of the result, so an unchanged result needs none.
-func (d *diff) each(results *spool.Spool, unique bool, visit func(server.Write) error) error {
+// the order of the result, so an unchanged result needs none. With nothing stored, it reads the result once.
+func (d *diff) each(ctx context.Context, results documents, unique bool, visit func(server.Write) error) error {
 	if unique && len(d.entries) == 0 && d.shelf.customID == nil { // No key can come twice, so none need be remembered.
-		return results.Each(func(doc bson.Raw) error {
+		return results(ctx, func(doc bson.Raw) error {
 			r := d.shelf.parse(doc)
 			return visit(d.shelf.insert(d.shelf.row(d.shelf.key(r.id, slot{}), r)))
 		})
 	}
 	if !unique && len(d.entries) > 0 {
-		if err := results.Each(d.reserve); err != nil {
+		if err := results(ctx, d.reserve); err != nil {
 			return err
 		}
 	}
-	if err := results.Each(func(doc bson.Raw) error { return d.place(d.shelf.parse(doc), visit) }); err != nil {
+	if err := results(ctx, func(doc bson.Raw) error { return d.place(d.shelf.parse(doc), visit) }); err != nil {
 		return err
 	}
 	return d.storedKeys.Each(func(doc bson.Raw) error {
@@ -135,7 +142,7 @@ func (r *run) writesFor(ctx context.Context, s shelf, isNew bool, results *spool
 		}
 	}
 	bytes := 0
-	err = d.each(results, r.view.Plan.UniqueIDs, func(write server.Write) error {
+	err = d.each(ctx, spooled(results), r.view.Plan.UniqueIDs, func(write server.Write) error {
 		writes, bytes = append(writes, write), bytes+write.Size()
 		if len(writes) > r.options.MaxTransactionRows || bytes > maxTransactionBytes {
 			return errTooManyWrites

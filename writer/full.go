@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -53,7 +54,10 @@ func (r *run) full(ctx context.Context) error {
 	}
 	started := r.options.Clock.Now()
 	var results spool.Spool
-	defer results.Close()
+	defer r.discard(&results)
+	if r.mayDraft() {
+		r.outgrown = sync.OnceFunc(func() { r.beginDraft(ctx, &results) })
+	}
 	if err := r.evaluate(ctx, &results); err != nil {
 		return err
 	}
@@ -116,7 +120,7 @@ func (r *run) evaluate(ctx context.Context, results *spool.Spool) error {
 				return planErr
 			}
 			r.Close()
-			results.Close()
+			r.discard(results)
 		}
 		started := r.options.Clock.Now()
 		err := r.evaluatePlain(ctx, results)
@@ -157,7 +161,7 @@ func (r *run) evaluatePlain(ctx context.Context, results *spool.Spool) error {
 	read := r.plain()
 	err := read.Each(ctx, r.db, r.collect(results))
 	if r.view.Plan.Capped && server.HasCode(err, server.SnapshotUnavailable) {
-		results.Close()
+		r.discard(results)
 		read.At = bson.Timestamp{}
 		return read.Each(ctx, r.db, r.collect(results))
 	}
@@ -205,8 +209,17 @@ func (r *run) collect(results *spool.Spool) func(bson.Raw) error {
 		if int64(results.Len()) >= r.options.MaxRows {
 			return r.errMaxRows()
 		}
+		if results.Len() == r.options.MaxTransactionRows && r.outgrown != nil {
+			r.outgrown()
+		}
 		return results.Add(doc)
 	}
+}
+
+// discard empties a result, and stops what was being written of it.
+func (r *run) discard(results *spool.Spool) {
+	r.dropDraft()
+	results.Close()
 }
 
 func (r *run) errMaxRows() error {
@@ -216,7 +229,9 @@ func (r *run) errMaxRows() error {
 // store makes the target hold a whole result: in place if one transaction will
 // do, and else as a new generation.
 func (r *run) store(ctx context.Context, results *spool.Spool) error {
-	r.rows = int64(results.Len())
+	if r.rows = int64(results.Len()); r.draft != nil {
+		return r.finishDraft(ctx)
+	}
 	records, usable, err := r.claimGeneration(ctx)
 	if err != nil {
 		return err

@@ -66,6 +66,13 @@ func (r *run) writeGeneration(ctx context.Context, results *spool.Spool, records
 	s := r.shelf(bson.NewObjectID())
 	// Whatever happens, one of two generations will have to go.
 	defer r.sweeper.notice([]view.ID{r.view.ID})
+	if err := r.fillGeneration(ctx, s, spooled(results), records, adopts); err != nil {
+		return err
+	}
+	return r.publishGeneration(ctx, s)
+}
+
+func (r *run) fillGeneration(ctx context.Context, s shelf, results documents, records []server.Write, adopts bool) error {
 	if err := r.lease(ctx, s, append(records, r.ledger.Record(s.place(), r.view.ID))...); err != nil {
 		return err
 	}
@@ -75,9 +82,11 @@ func (r *run) writeGeneration(ctx context.Context, results *spool.Spool, records
 			return err
 		}
 	}
-	if err := r.underLease(ctx, s, func(ctx context.Context) error { return r.insertAll(ctx, s, results) }); err != nil {
-		return err
-	}
+	return r.underLease(ctx, s, func(ctx context.Context) error { return r.insertAll(ctx, s, results) })
+}
+
+// publishGeneration switches the status to a generation that is full.
+func (r *run) publishGeneration(ctx context.Context, s shelf) error {
 	status := r.fresh()
 	if err := r.switchGeneration(ctx, &status, s.generation); err != nil {
 		return err
@@ -86,7 +95,7 @@ func (r *run) writeGeneration(ctx context.Context, results *spool.Spool, records
 	if _, err := r.commit(ctx, status, r.ledger.Confirm(s.place(), r.view.ID)); err != nil {
 		return err
 	}
-	r.result.Rows = results.Len()
+	r.result.Rows = int(r.rows)
 	r.handOverEverything()
 	return nil
 }
@@ -131,7 +140,7 @@ func (r *run) underLease(ctx context.Context, s shelf, work func(context.Context
 	return err
 }
 
-func (r *run) insertAll(ctx context.Context, s shelf, results *spool.Spool) error {
+func (r *run) insertAll(ctx context.Context, s shelf, results documents) error {
 	inserts, ctx := errgroup.WithContext(ctx)
 	inserts.SetLimit(insertsInFlight)
 	var group []server.Write
@@ -149,7 +158,7 @@ func (r *run) insertAll(ctx context.Context, s shelf, results *spool.Spool) erro
 	}
 	d := newDiff(s)
 	defer d.close()
-	err := d.each(results, r.view.Plan.UniqueIDs, func(write server.Write) error {
+	err := d.each(ctx, results, r.view.Plan.UniqueIDs, func(write server.Write) error {
 		if _, err := checkRow(write.Document); err != nil {
 			return err
 		}

@@ -200,6 +200,9 @@ type run struct {
 	promised *Promise
 	// cohort is set for a first build that is one of many.
 	cohort *change.Cohort
+	// outgrown, if set, begins the draft when the result no longer fits one transaction.
+	outgrown func()
+	draft    *draft
 }
 
 // ErrPostponed marks a run that found it was too early, and is no fault of the view.

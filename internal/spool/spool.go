@@ -26,6 +26,8 @@ type Spool struct {
 	file    *os.File
 	written int64
 	count   int
+	// follower may be nil.
+	follower *Follower
 }
 
 // Len is the number of documents added.
@@ -54,16 +56,18 @@ func (s *Spool) Add(doc bson.Raw) error {
 	if err != nil {
 		return fmt.Errorf("spool: %w", err)
 	}
-	s.written, s.tail = s.written+int64(n), s.tail[:0]
+	if s.written, s.tail = s.written+int64(n), s.tail[:0]; s.follower != nil {
+		s.follower.publish()
+	}
 	return nil
 }
 
 // Each visits the documents in order. A document is valid only during its visit.
-func (s *Spool) Each(visit func(bson.Raw) error) error {
-	if s.file != nil {
-		if err := s.eachWritten(visit); err != nil {
-			return err
-		}
+func (s *Spool) Each(visit func(bson.Raw) error) error { return s.eachFrom(0, visit) }
+
+func (s *Spool) eachFrom(offset int64, visit func(bson.Raw) error) error {
+	if err := s.eachWritten(offset, s.written, visit); err != nil {
+		return err
 	}
 	for rest := s.tail; len(rest) > 0; {
 		size := binary.LittleEndian.Uint32(rest)
@@ -75,8 +79,11 @@ func (s *Spool) Each(visit func(bson.Raw) error) error {
 	return nil
 }
 
-func (s *Spool) eachWritten(visit func(bson.Raw) error) error {
-	reader := bufio.NewReaderSize(io.NewSectionReader(s.file, 0, s.written), 256<<10)
+func (s *Spool) eachWritten(from, to int64, visit func(bson.Raw) error) error {
+	if from == to {
+		return nil
+	}
+	reader := bufio.NewReaderSize(io.NewSectionReader(s.file, from, to-from), 256<<10)
 	var doc []byte
 	for {
 		header, err := reader.Peek(4)
