@@ -96,6 +96,8 @@ type Join struct {
 	// Search gives {CarryIdentity, TermKey}: the _id and the local key of each
 	// document of the input. It serves where Origin does not, and may be nil.
 	Search []bson.Raw
+	// SearchJoins means that Search has joins itself, so that a document's key can change without it.
+	SearchJoins bool
 	// Nested are the joins of the sub-pipeline, whose input is From.
 	Nested []Join
 }

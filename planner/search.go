@@ -20,7 +20,7 @@ func addSearches(joins []Join, stages []bson.Raw, stored bool, outer []string) {
 			join := &joins[0]
 			joins = joins[1:]
 			if foreign, local := joinKey(name, spec); stored && foreign.path != "" && !usesVariables(local, outer) {
-				join.Search = searchFor(local, before)
+				join.Search, join.SearchJoins = searchFor(local, before), slices.ContainsFunc(before, isJoin)
 			}
 			pipeline, _ := raw.Documents(field(spec, "pipeline"))
 			addSearches(join.Nested, pipeline, join.From != "", slices.Concat(outer, variablesOf(spec)))

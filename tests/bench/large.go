@@ -68,7 +68,7 @@ func (b *bench) mainTrials(s shop) []trial {
 
 func singleWrites(b *bench) {
 	s := largeShop
-	b.fill(s, 0)
+	b.fill(s)
 	maximumLeaves := trial{"the maximum leaves", byCustomer, func() probe {
 		customer := pick(s.customers)
 		largest := must(b.db.Collection("orders").FindOne(b.ctx, raw.D("_part", tenant(0), "customer", customer), options.FindOne().SetSort(raw.D("amount", -1))).Raw())
@@ -92,31 +92,36 @@ func (b *bench) compare(trials []trial, ofFloor, ofRefresh goal) {
 	}
 }
 
+// growth keeps a database of each size at once, and probes them in turn, so that the machine's moods reach all alike.
 func growth(b *bench) {
 	sizes := []int{100_000, 300_000, 1_000_000}
-	smallest := map[string]time.Duration{}
-	s := shop{customers: 5000, partitions: 1}
+	benches, trials := make([]*bench, len(sizes)), make([][]trial, len(sizes))
 	for i, orders := range sizes {
-		filled := s.orders
-		s.orders = orders
-		b.fill(s, filled)
-		b.table.point("$merge, sums by status", orders, b.refresh(byStatus))
-		b.table.point("floor", orders, b.floor())
-		trials := b.mainTrials(s)
-		if i == 1 { // This size is only for the plot.
-			trials = trials[:1]
-		}
-		for j, t := range trials {
-			for _, through := range b.interfaces {
-				lag, key := b.medianLag(through, t.next, t.view), t.name+through.String()
-				if j == 0 {
-					b.table.point(fmt.Sprint("actorview, ", through), orders, lag)
+		sized, s := *b, shop{orders: orders, customers: 5000, partitions: 1}
+		sized.db = b.db.Client().Database(fmt.Sprint(b.db.Name(), orders))
+		defer func() { check(sized.db.Drop(b.ctx)) }()
+		sized.fill(s)
+		benches[i], trials[i] = &sized, sized.mainTrials(s)
+		b.table.point("$merge, sums by status", orders, sized.refresh(byStatus))
+		b.table.point("floor", orders, sized.floor())
+	}
+	for j, t := range trials[0] {
+		for _, through := range b.interfaces {
+			lags := make([]sample, len(sizes))
+			run := func() {
+				for turn := range probes * len(sizes) {
+					i := turn % len(sizes)
+					lags[i] = append(lags[i], benches[i].lags(1, trials[i][j].next)...)
 				}
-				if i == 0 {
-					smallest[key] = lag
-				} else if i == len(sizes)-1 {
-					b.table.times(t.name, through, "lag at 1,000,000 / at 100,000 orders", lag, smallest[key], atMost(1.3))
-				}
+			}
+			for _, sized := range benches {
+				inner := run
+				run = func() { sized.measure(through, inner, t.view) }
+			}
+			run()
+			b.table.times(t.name, through, "lag at 1,000,000 / at 100,000 orders", lags[len(sizes)-1].median(), lags[0].median(), atMost(1.3))
+			for i := 0; j == 0 && i < len(sizes); i++ {
+				b.table.point(fmt.Sprint("actorview, ", through), sizes[i], lags[i].median())
 			}
 		}
 	}
@@ -124,7 +129,7 @@ func growth(b *bench) {
 
 func bulkUpdates(b *bench) {
 	s := largeShop
-	b.fill(s, 0)
+	b.fill(s)
 	// The probes need a row that the bulks leave alone.
 	must(b.db.Collection("orders").InsertOne(b.ctx, raw.D("_id", -1, "_part", tenant(0), "status", "probe", "amount", 0.0)))
 	updateAll := func() (took time.Duration, err error) {
@@ -136,37 +141,39 @@ func bulkUpdates(b *bench) {
 	}
 	refresh := b.refresh(byStatus)
 	for _, through := range b.interfaces {
-		b.flush()
-		alone := must(updateAll())
-		b.measure(through, func() {
-			var took time.Duration
-			done := make(chan error, 1)
-			go func() {
-				var err error
-				took, err = updateAll()
-				done <- err
-			}()
-			var lags sample
-			for len(done) == 0 {
-				lags = append(lags, b.lag(b.rowProbe(byStatus, tenant(0), "probe", b.raise("orders", -1))))
-				time.Sleep(200 * time.Millisecond)
-			}
-			check(<-done)
-			b.table.times("bulk updates", through, "client's time alone / with the engine", alone, took, atLeast(0.75))
-			b.table.times("bulk updates", through, "refresh / lag", refresh, lags.median(), atLeast(8))
-		}, byStatus)
+		var alone, beside, lags sample
+		for range 3 {
+			b.flush()
+			alone = append(alone, must(updateAll()))
+			b.measure(through, func() {
+				done := make(chan error, 1)
+				go func() {
+					took, err := updateAll()
+					beside = append(beside, took)
+					done <- err
+				}()
+				for len(done) == 0 {
+					lags = append(lags, b.lag(b.rowProbe(byStatus, tenant(0), "probe", b.raise("orders", -1))))
+					time.Sleep(200 * time.Millisecond)
+				}
+				check(<-done)
+			}, byStatus)
+		}
+		b.table.times("bulk updates", through, "client's time alone / with the engine", alone.median(), beside.median(), atLeast(0.75))
+		b.table.times("bulk updates", through, "refresh / lag", refresh, lags.median(), atLeast(8))
 	}
 }
 
 func firstBuild(b *bench) {
-	b.fill(shop{orders: 100_000, customers: 100_000, partitions: 1}, 0)
+	b.fill(shop{orders: 100_000, customers: 100_000, partitions: 1})
 	for _, s := range []shape{
-		newShape("rows", `[{"$project": {"status": 1, "customer": 1, "amount": 1, "at": 1}}]`, "orders"),
-		newShape("groups", `[{"$group": {"_id": "$at", "orders": {"$sum": 1}, "total": {"$sum": "$amount"}}}]`, "orders"),
+		newShape("projected", `[{"$project": {"status": 1, "customer": 1, "amount": 1, "at": 1}}]`, "orders"),
+		newShape("grouped", `[{"$group": {"_id": "$at", "orders": {"$sum": 1}, "total": {"$sum": "$amount"}}}]`, "orders"),
+		withNames,
 	} {
 		for _, through := range b.interfaces {
 			var merges, builds sample
-			for range 3 {
+			for range 5 {
 				check(b.db.Collection(merged(s)).Drop(b.ctx))
 				b.flush()
 				merges = append(merges, timed(func() { check(b.merge(b.ctx, s, tenant(0))) }))
@@ -177,14 +184,14 @@ func firstBuild(b *bench) {
 					}))
 				})
 			}
-			b.table.times("first build of 100,000 "+s.name, through, "build / $merge", builds.median(), merges.median(), atMost(1.1))
+			b.table.times("first build of 100,000 rows: "+s.name, through, "build / $merge", builds.median(), merges.median(), atMost(1.1))
 		}
 	}
 }
 
 func chain(b *bench) {
 	s := largeShop
-	b.fill(s, 0)
+	b.fill(s)
 	links := []shape{byCustomer}
 	for i, pipeline := range []string{
 		`[{"$project": {"_id": "$_id.id", "total": {"$multiply": ["$total", 2]}}}]`,
@@ -204,7 +211,7 @@ func chain(b *bench) {
 // otherShapes are loads with no goal of their own.
 func otherShapes(b *bench) {
 	s := shop{orders: 100_000, customers: 5000, partitions: 1}
-	b.fill(s, 0)
+	b.fill(s)
 	last := s.orders
 	rename := func(customers int) func() {
 		return func() {
@@ -213,8 +220,6 @@ func otherShapes(b *bench) {
 	}
 	named := newShape("named", `[{"$lookup": {"from": "customers", "let": {"c": {"$mod": ["$customer", 100]}}, "pipeline": [{"$match": {"$expr": {"$eq": ["$_id", "$$c"]}}}], "as": "c"}},
 		{"$project": {"name": {"$first": "$c.name"}}}]`, "orders", "customers")
-	flat := newShape("flat", `[{"$lookup": {"from": "customers", "localField": "customer", "foreignField": "_id", "as": "c"}}, {"$unwind": "$c"},
-		{"$project": {"amount": 1, "name": "$c.name"}}]`, "orders", "customers")
 	running := newShape("running", `[{"$setWindowFields": {"partitionBy": "$customer", "sortBy": {"_id": 1},
 		"output": {"sofar": {"$sum": "$amount", "window": {"documents": ["unbounded", "current"]}}}}}, {"$project": {"sofar": 1}}]`, "orders")
 	b.compare([]trial{
@@ -223,7 +228,7 @@ func otherShapes(b *bench) {
 			return b.rowProbe(unpaid, tenant(0), order, b.raise("orders", order))
 		}},
 		{"a running total for each customer", running, b.raising(s, running, func(order int) any { return order })},
-		{"a foreign document that 20 rows join", flat, func() probe { return b.rowProbe(flat, tenant(0), 0, rename(1)) }},
+		{"a foreign document that 20 rows join", withNames, func() probe { return b.rowProbe(withNames, tenant(0), 0, rename(1)) }},
 		{"a foreign document that 1,000 rows join by a computed key", named, func() probe { return b.rowProbe(named, tenant(0), 0, rename(1)) }},
 		{"deletes", byStatus, func() probe {
 			last--
@@ -237,6 +242,6 @@ func otherShapes(b *bench) {
 
 	check(b.db.Drop(b.ctx))
 	s = shop{orders: 20_000, customers: 100, partitions: 1, padding: 20_000}
-	b.fill(s, 0)
+	b.fill(s)
 	b.compare([]trial{{"20,000 orders of 20 kB", byStatus, b.raisingByStatus(s)}}, goal{}, goal{})
 }

@@ -31,7 +31,7 @@ var accounts = newShape("accounts", fmt.Sprintf(`[{"$group": {"_id": "$customer"
 func liveSubscriptions(b *bench) {
 	const work = "10,000 subscriptions"
 	s := shop{orders: sockets * accountsOfASocket * len(statuses), customers: sockets * accountsOfASocket, partitions: 1}
-	b.fill(s, 0)
+	b.fill(s)
 	b.offer()
 	for _, through := range b.interfaces {
 		floor := b.floor()

@@ -36,16 +36,14 @@ func (s shop) order(id int, random *rand.Rand) bson.Raw {
 		"amount", float64(random.IntN(100_000))/100, "at", time.Unix(1_700_000_000+int64(id), 0), "note", strings.Repeat("n", 60+s.padding))
 }
 
-// fill adds the orders from one _id on, and the customers if that is the first.
-func (b *bench) fill(s shop, from int) {
-	random := rand.New(rand.NewPCG(1, uint64(from))) // It is seeded so that runs are alike.
-	b.insert("orders", from, s.orders, func(id int) bson.Raw { return s.order(id, random) })
-	if from == 0 {
-		b.insert("customers", 0, s.customers, func(id int) bson.Raw {
-			return raw.Doc("_id", id, "_part", tenant(0), "name", fmt.Sprint("customer ", id), "region", region(id))
-		})
-		b.index("orders", "_part", "customer")
-	}
+// fill adds the orders and the customers.
+func (b *bench) fill(s shop) {
+	random := rand.New(rand.NewPCG(1, 0)) // It is seeded so that runs are alike.
+	b.insert("orders", 0, s.orders, func(id int) bson.Raw { return s.order(id, random) })
+	b.insert("customers", 0, s.customers, func(id int) bson.Raw {
+		return raw.Doc("_id", id, "_part", tenant(0), "name", fmt.Sprint("customer ", id), "region", region(id))
+	})
+	b.index("orders", "_part", "customer")
 	b.flush()
 }
 
@@ -91,6 +89,8 @@ var (
 	topTen     = newShape("top_ten", `[{"$group": {"_id": "$customer", "total": {"$sum": "$amount"}}}, {"$sort": {"total": -1, "_id": 1}}, {"$limit": 10}]`, "orders")
 	byRegion   = newShape("by_region", `[{"$lookup": {"from": "customers", "localField": "customer", "foreignField": "_id", "as": "c"}},
 		{"$unwind": "$c"}, {"$group": {"_id": "$c.region", "total": {"$sum": "$amount"}}}]`, "orders", "customers")
+	withNames = newShape("joined", `[{"$lookup": {"from": "customers", "localField": "customer", "foreignField": "_id", "as": "c"}}, {"$unwind": "$c"},
+		{"$project": {"amount": 1, "name": "$c.name"}}]`, "orders", "customers")
 	unpaid = newShape("unpaid", `[{"$match": {"status": "new"}}, {"$project": {"customer": 1, "amount": 1}}]`, "orders")
 )
 

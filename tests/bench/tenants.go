@@ -69,7 +69,7 @@ func (b *bench) buildTenants(through via, s shop) (e engine, took time.Duration)
 func manyTenants(b *bench) {
 	const work = "1,000 partitions"
 	s := smallShops(1000)
-	b.fill(s, 0)
+	b.fill(s)
 	refresh := timed(func() {
 		for partition := range s.partitions {
 			for _, v := range tenantViews {
@@ -114,9 +114,17 @@ func startup(b *bench) {
 	for _, partitions := range []int{1000, 10_000} {
 		s := smallShops(partitions)
 		check(b.db.Drop(b.ctx))
-		b.fill(s, 0)
+		b.fill(s)
 		for _, through := range b.interfaces {
+			var times sample
+			for partitions == 1000 && len(times) < 2 { // One build that short is too noisy a yardstick.
+				e, took := b.buildTenants(through, s)
+				times = append(times, took)
+				e.stop()
+				b.clear()
+			}
 			e, took := b.buildTenants(through, s)
+			took = append(times, took).median()
 			if megabytes := e.megabytes(); partitions == 1000 {
 				tenth[through] = cost{took, megabytes}
 			} else {
@@ -148,7 +156,7 @@ func (b *bench) idleQueries(d time.Duration) int64 {
 func isolation(b *bench) {
 	const heavy, heavyOrders = "heavy", 100_000
 	s := smallShops(100)
-	b.fill(s, 0)
+	b.fill(s)
 	random := rand.New(rand.NewPCG(1, 1)) // It is seeded so that runs are alike.
 	for _, collection := range []string{"orders", "unwatched"} {
 		b.insert(collection, s.orders, s.orders+heavyOrders, func(id int) bson.Raw {

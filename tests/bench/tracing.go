@@ -54,7 +54,7 @@ func tracing(b *bench) {
 
 // startTraced returns a round, which changes an order in some partitions and times that until their views have committed it.
 func (b *bench) startTraced(s shop, provider *sdktrace.TracerProvider) (round func(partitions int) time.Duration, stop func()) {
-	b.fill(s, 0)
+	b.fill(s)
 	for partition := range s.partitions {
 		b.define(byStatus, tenant(partition))
 	}

@@ -53,19 +53,24 @@ func (b bench) fillShop() {
 	b.put("c", numbered(100, `{"_id": #, "n": #}`)...)
 }
 
-func TestAChangeExaminesFewDocuments(t *testing.T) {
+// openCountedShop has a server of its own, and returns the count of the documents that it has examined.
+func openCountedShop(t *testing.T) (b bench, examined func() int64) {
 	server := mongotest.Dedicated(t, mongod.Options{})
-	b := bench{rig.On(t, mongotest.Connect(t, server.URI()).Database("shop"))}
+	b = bench{rig.On(t, mongotest.Connect(t, server.URI()).Database("shop"))}
 	b.fillShop()
-	b.Command(`{"createIndexes": "a", "indexes": [{"key": {"_part": 1, "k": 1}, "name": "key"}]}`)
-	b.Command(`{"createIndexes": "b", "indexes": [{"key": {"_part": 1, "k": 1}, "name": "key"}]}`)
-	b.define(shapes...)
-	b.build(actors.Config{})
-	examined := func() int64 {
+	return b, func() int64 {
 		status, err := b.DB.RunCommand(b.Context(), raw.D("serverStatus", 1)).Raw()
 		require.NoError(t, err)
 		return status.Lookup("metrics", "queryExecutor", "scannedObjects").AsInt64()
 	}
+}
+
+func TestAChangeExaminesFewDocuments(t *testing.T) {
+	b, examined := openCountedShop(t)
+	b.Command(`{"createIndexes": "a", "indexes": [{"key": {"_part": 1, "k": 1}, "name": "key"}]}`)
+	b.Command(`{"createIndexes": "b", "indexes": [{"key": {"_part": 1, "k": 1}, "name": "key"}]}`)
+	b.define(shapes...)
+	b.build(actors.Config{})
 	// All views together must examine fewer documents than one of them would in a full run.
 	for name, change := range map[string]func(){
 		"an insert":           func() { b.put("a", `{"_id": -1, "k": 1, "n": 5000, "tags": ["new"]}`) },
@@ -83,6 +88,32 @@ func TestAChangeExaminesFewDocuments(t *testing.T) {
 		b.requireIncremental()
 	}
 	b.RequireExact()
+}
+
+func TestOnlyTheFirstChangeThroughAComputedKeyScans(t *testing.T) {
+	b, examined := openCountedShop(t)
+	b.define(`[{"$lookup": {"from": "b", "let": {"k": {"$mod": ["$n", 100]}}, "pipeline": [{"$match": {"$expr": {"$eq": ["$_id", "$$k"]}}}], "as": "j"}},
+		{"$project": {"j": "$j.n"}}]`)
+	b.build(actors.Config{})
+	b.Update("b", `{"_id": 5}`, `{"$inc": {"n": 1}}`)
+	b.follows()
+
+	// The documents that come to a key after the scan are found, as are those that had it then.
+	b.Update("a", `{"_id": 6}`, `{"$set": {"n": 5}}`)
+	b.Update("a", `{"_id": 7}`, `{"$unset": {"n": 1}}`)
+	b.put("a", `{"_id": -1, "n": 105}`)
+	b.Delete("a", `{"_id": 205}`)
+	b.follows()
+	for _, change := range []func(){
+		func() { b.Update("b", `{"_id": 5}`, `{"$inc": {"n": 1}}`) },
+		func() { b.put("b", `{"_id": null, "n": 1}`) },
+	} {
+		before := examined()
+		change()
+		b.Settle()
+		require.Less(t, examined()-before, int64(200))
+		b.follows()
+	}
 }
 
 func TestAnUpdateOfAnUnreadFieldCostsNoQuery(t *testing.T) {

@@ -28,12 +28,6 @@ type probe struct {
 	keys *keySet
 }
 
-// search selects the documents for which stages compute one of the keys.
-type search struct {
-	stages []bson.Raw
-	keys   *keySet
-}
-
 func (r reach) isEmpty() bool { return !r.everything && len(r.probes) == 0 && len(r.searches) == 0 }
 
 func (r reach) meets(doc bson.Raw) bool {
@@ -70,7 +64,7 @@ func (s *step) reach(ctx context.Context, joins []planner.Join) (reach, error) {
 		case stored:
 			hops[origin.Join] = append(hops[origin.Join], probe{origin.Path, keys})
 		case join.Search != nil:
-			reached.searches = append(reached.searches, search{join.Search, keys})
+			reached.searches = append(reached.searches, search{&joins[i], keys})
 		default:
 			return reach{everything: true}, nil
 		}
@@ -116,23 +110,6 @@ func (s *step) foreignKeys(ctx context.Context, join planner.Join, inner reach) 
 		return nil, err
 	}
 	return keys, s.probe(ctx, join.From, inner.probes, keyStages, add)
-}
-
-// search streams the _id of the documents that any of the searches selects, perhaps more than once.
-func (s *step) search(ctx context.Context, collection string, searches []search, visit func(id bson.RawValue) error) error {
-	for _, search := range searches {
-		read := server.Read{Collection: collection, Pipeline: s.scope.Apply(collection, search.stages), At: s.to}
-		err := read.Each(ctx, s.db, func(doc bson.Raw) error {
-			if !search.keys.meets(doc, planner.TermKey) {
-				return nil
-			}
-			return visit(doc.Lookup(planner.CarryIdentity))
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // probe runs stages on the documents that any of the probes selects.

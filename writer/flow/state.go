@@ -37,6 +37,8 @@ type State struct {
 	// mu keeps the budget from evicting during a call.
 	mu     sync.Mutex
 	groups map[*planner.Group]*group
+	// indexes is nil until a search has left one.
+	indexes map[*planner.Join]*keyIndex
 	// company is that of the Scan in progress.
 	company *Company
 	scoped  map[*planner.Segment][]bson.Raw
@@ -87,6 +89,7 @@ func (s *State) Anticipate(ctx context.Context, changed *change.Set, coming Comi
 
 func (s *step) take(ctx context.Context) (Delta, error) {
 	defer s.use()()
+	s.noteChanges()
 	s.done = map[*planner.Group]Delta{}
 	var all Delta
 	for _, segment := range s.flow {
@@ -107,6 +110,7 @@ func (s *State) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	clear(s.groups)
+	s.indexes = nil
 	s.account()
 }
 
@@ -124,18 +128,22 @@ func (s *State) size() (bytes int64) {
 	for _, g := range s.groups {
 		bytes += g.size
 	}
+	for _, index := range s.indexes {
+		bytes += index.bytes
+	}
 	return bytes
 }
 
 func (s *State) account() { s.budget.record(s, s.size()) }
 
-// evict drops about that many bytes of groups, unless the state is in use.
+// evict drops about that many bytes, of indexes and then of groups, unless the state is in use.
 func (s *State) evict(bytes int64) {
 	if !s.mu.TryLock() {
 		return
 	}
 	defer s.mu.Unlock()
-	for target := max(s.size()-bytes, 0); s.size() > target; {
+	target := max(s.size()-bytes, 0)
+	for s.indexes = nil; s.size() > target; {
 		var largest *group
 		for _, g := range s.groups {
 			if largest == nil || g.size > largest.size {
