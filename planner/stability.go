@@ -4,6 +4,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/actorview/actorview/internal/raw"
+	"github.com/actorview/actorview/planner/guard"
 )
 
 // stability says how far the order of joined documents must be pinned down.
@@ -31,7 +32,7 @@ func (s stability) stabilize(join bson.Raw, after []bson.Raw) []bson.Raw {
 	if s == stableArrays && len(pipeline) == 0 && unwindsWhole(after, as) {
 		return []bson.Raw{join}
 	}
-	if name == "$graphLookup" {
+	if name == "$graphLookup" || guard.JoinsByID(join) {
 		sorted := raw.D("$sortArray", raw.D("input", "$"+as, "sortBy", raw.D("_id", 1)))
 		return []bson.Raw{join, raw.Doc("$set", raw.D(as, sorted))}
 	}

@@ -117,6 +117,8 @@ func (r reader) operator(name string, arg bson.RawValue, wanted *need) {
 		r.let(option(arg, "vars"), func(inner reader) { inner.expression(option(arg, "in"), wanted) })
 	case "$map", "$filter", "$reduce":
 		r.iterate(name, arg, wanted)
+	case "$sortArray":
+		r.sortArray(arg, wanted)
 	case "$getField":
 		r.getField(arg, wanted)
 	case "$meta":
@@ -162,6 +164,16 @@ func (r reader) iterate(operator string, args bson.RawValue, wanted *need) {
 		r.merge(element, wanted)
 	}
 	r.expression(option(args, "input"), element)
+}
+
+func (r reader) sortArray(arg bson.RawValue, wanted *need) {
+	by := option(arg, "sortBy")
+	element := &need{whole: by.Type != bson.TypeEmbeddedDocument}
+	for path := range raw.Children(by) {
+		element.read(path)
+	}
+	r.merge(element, wanted)
+	r.expression(option(arg, "input"), element)
 }
 
 func (r reader) getField(arg bson.RawValue, wanted *need) {

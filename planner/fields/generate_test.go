@@ -28,6 +28,7 @@ var grammar = map[string][]string{
 		`{"a": <expr>, "b": <expr>}`, `{"0": <expr>}`, `[<expr>]`, `{"$type": "$<path>"}`, `{"$size": <array>}`,
 		`{"$ifNull": [<expr>, <expr>]}`, `{"$cond": ["$<path>", <expr>, <expr>]}`, `{"$eq": [<expr>, <expr>]}`,
 		`{"$first": <array>}`, `{"$arrayElemAt": [<array>, 1]}`, `{"$slice": [<array>, 1]}`, `{"$concatArrays": [<array>, <array>]}`,
+		`{"$sortArray": {"input": <array>, "sortBy": {"a": 1, "b.c": -1}}}`, `{"$sortArray": {"input": <array>, "sortBy": 1}}`,
 		`{"$abs": "$<name>.<name>.<name>"}`, `{"$getField": "<name>"}`, `{"$getField": {"field": "<name>", "input": {"a": <expr>}}}`,
 		`{"$mergeObjects": [{"a": <expr>}, "$$ROOT"]}`, `{"$objectToArray": {"a": <expr>}}`,
 		`{"$map": {"input": <array>, "in": {"a": "$$this.<name>", "b": <expr>}}}`,

@@ -31,18 +31,18 @@ func (s Scope) filter(collection string) bson.Raw {
 	return raw.Encode(append(filter, notDeleted))
 }
 
-// visible is filter as an expression, which cannot fail.
-func (s Scope) visible(collection string) bson.D {
-	conditions := bson.A{raw.D("$not", bson.A{isDeleted})}
+// visible is filter as an expression over a variable's document. It cannot fail.
+func (s Scope) visible(collection, document string) bson.D {
+	conditions := bson.A{raw.D("$not", bson.A{isDeleted(document)})}
 	if s.isPartitioned(collection) {
-		field := "$$ROOT." + s.PartitionField
+		field := document + "." + s.PartitionField
 		conditions = append(conditions, raw.D("$eq", bson.A{field, raw.Literal(s.Partition.Value())}))
 		if pattern, needed := s.pattern(); needed {
 			conditions = append(conditions, raw.D("$regexMatch", raw.D("input", textOf(field), "regex", pattern)))
 		}
 	}
 	if generations, isTarget := s.generations(collection); isTarget {
-		conditions = append(conditions, raw.D("$in", bson.A{raw.D("$ifNull", bson.A{"$$ROOT." + view.GenerationField, nil}), generations}))
+		conditions = append(conditions, raw.D("$in", bson.A{raw.D("$ifNull", bson.A{document + "." + view.GenerationField, nil}), generations}))
 	}
 	return raw.D("$and", conditions)
 }
@@ -50,7 +50,7 @@ func (s Scope) visible(collection string) bson.D {
 // restrict adds the scope to the query in one of a stage's options.
 func (s Scope) restrict(collection string, stage spec, option string) spec {
 	if stage.has(option) {
-		stage = stage.with(option, onlyWhen(s.visible(collection), stage.get(option)))
+		stage = stage.with(option, onlyWhen(s.visible(collection, "$$ROOT"), stage.get(option)))
 	}
 	return stage.restricted(option, s.filter(collection))
 }

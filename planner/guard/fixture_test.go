@@ -132,10 +132,12 @@ func (f fixture) requireSameAsOracle(t *testing.T, on string, pipeline []bson.Ra
 	}
 
 	want := rows(t, f.oracle.Collection(on), pipeline)
-	got := rows(t, f.mixed.Collection(query.Collection), scope.Apply(query.Collection, query.Pipeline),
-		options.Aggregate().SetCustom(bson.M{"collation": collation})) //nolint:staticcheck // No other option takes a raw collation.
-	require.Equal(t, want, got)
-	return got
+	for _, scope.FilterAfter = range []bool{false, true} {
+		got := rows(t, f.mixed.Collection(query.Collection), scope.Apply(query.Collection, query.Pipeline),
+			options.Aggregate().SetCustom(bson.M{"collation": collation})) //nolint:staticcheck // No other option takes a raw collation.
+		require.Equal(t, want, got, "FilterAfter: %t", scope.FilterAfter)
+	}
+	return want
 }
 
 func rows(t *testing.T, on *mongo.Collection, pipeline []bson.Raw, opts ...options.Lister[options.AggregateOptions]) (all []string) {

@@ -28,6 +28,11 @@ type Scope struct {
 	// Collated must be set when the query runs under a collation other than the
 	// simple one, which could take two partitions for equal.
 	Collated bool
+	// FilterAfter scopes a stage that JoinsByID after its fetch, which takes less
+	// than half the time. But other partitions' documents then count towards the
+	// server's limit on what one document joins. So on any error, the caller must
+	// run the pipeline without this, and show only that run's result.
+	FilterAfter bool
 }
 
 // Apply returns the stages with every read scoped. They must have passed
@@ -73,6 +78,9 @@ func (s scoper) stage(stage bson.Raw) []bson.Raw {
 	case "$match":
 		return fenced(stage)
 	case "$lookup", "$unionWith":
+		if s.FilterAfter && JoinsByID(stage) {
+			return s.joinThenFilter(stage)
+		}
 		_, sub := parseStage(stage)
 		stages := sub.stages()
 		if sub.has("from") && slices.Contains(bookkeeping, topField(sub.text("foreignField"))) && canCorrelate(sub) {

@@ -41,6 +41,23 @@ func TestJoinOnAComputedViewKeepsArrayAndNullRules(t *testing.T) {
 	}
 }
 
+func TestAJoinByIDShowsNothingThatItsKeysNameOutsideTheScope(t *testing.T) {
+	f := newFixture(t, "t1")
+	for _, from := range []string{"orders", "customers", "staff", "rates"} {
+		var ids bson.A
+		require.NoError(t, f.mixed.Collection(from).Distinct(t.Context(), "_id", bson.D{}).Decode(&ids))
+		join := raw.Doc("$lookup", raw.D("from", from, "localField", "ids", "foreignField", "_id", "as", "joined"))
+		require.True(t, guard.JoinsByID(join))
+		named := []bson.Raw{raw.Doc("$replaceWith", raw.D("ids", raw.Literal(ids))), join}
+		for _, rest := range []string{
+			`[{"$unwind": "$joined"}, {"$replaceWith": "$joined"}]`,
+			`[{"$unwind": "$joined"}, {"$match": {"$expr": {"$toInt": {"$ifNull": ["$joined.digits", 1]}}}}, {"$count": "n"}]`,
+		} {
+			require.NotEmpty(t, f.requireSameAsOracle(t, "keys", slices.Concat(named, parse(rest))))
+		}
+	}
+}
+
 func TestPipelinesAtTheLimitsRunOnceScoped(t *testing.T) {
 	// Debug builds of the server allow only 200 stages; this is the limit of release builds.
 	server := mongotest.Dedicated(t, mongod.Options{Parameters: map[string]string{"internalPipelineLengthLimit": "1000"}})

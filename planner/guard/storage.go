@@ -22,8 +22,10 @@ var notDeleted = bson.E{Key: "$nor", Value: raw.Value(bson.A{raw.D(
 	"_id", raw.D("$regex", `\x1f`),
 )})}
 
-// isDeleted is the opposite, as an expression.
-var isDeleted = raw.D("$and", bson.A{raw.D("$eq", bson.A{"$$ROOT._tomb", true}), isStorageID("$$ROOT._id")})
+// isDeleted is the opposite, as an expression over a variable's document.
+func isDeleted(document string) bson.D {
+	return raw.D("$and", bson.A{raw.D("$eq", bson.A{document + "._tomb", true}), isStorageID(document + "._id")})
+}
 
 func seesBookkeeping(read fields.Set) bool { return slices.ContainsFunc(bookkeeping, read.Touches) }
 
