@@ -18,7 +18,7 @@ func (r *registry) formCohorts(batch *Batch) {
 			if changed.Full == "" {
 				continue
 			}
-			if e := r.entries[id]; e != nil && e.view.Runs() && !e.view.Template && e.status.State == "" && e.status.Generation.IsZero() {
+			if e := r.entries[id]; e != nil && e.view.Runs() && !e.view.Template && e.isUnbuilt() {
 				unbuilt[e.view.Plan] = append(unbuilt[e.view.Plan], e)
 			}
 		}
@@ -35,4 +35,8 @@ func (r *registry) formCohorts(batch *Batch) {
 			}
 		}
 	}
+}
+
+func (e *entry) isUnbuilt() bool {
+	return e.status.State == "" && e.status.Generation.IsZero() && e.status.Lease == nil
 }

@@ -68,3 +68,16 @@ func TestASingleSlotIsStillGranted(t *testing.T) {
 	slots.Free("a", 1)
 	require.Equal(t, []string{"b"}, grantAll(slots))
 }
+
+func TestARunThatVacatesItsSlotFreesItOnce(t *testing.T) {
+	h := newHarness(t, inFull(over("v", "source")))
+	h.slots = 1
+	h.write("v")
+	h.requireStarts("v")
+	h.Vacate(h.running["v"])
+	h.requireStarts()
+	require.Equal(t, 1, h.slots)
+	h.commit("v")
+	h.requireIdle()
+	require.Equal(t, 1, h.slots)
+}
