@@ -82,7 +82,7 @@ func ExampleHub_Handler() {
 	defer stop()
 
 	// Each customer may see their own total.
-	must(db.Collection(live.SubscribablesCollection).InsertOne(ctx, bson.M{
+	must(db.Collection(view.SubscribablesCollection).InsertOne(ctx, bson.M{
 		"_id": "my_total", "targetCollection": "totals", "allow": bson.A{bson.M{"field": "_id"}},
 	}))
 	secret := []byte("thirty-two or more random bytes.")

@@ -14,9 +14,6 @@ import (
 	"github.com/actorview/actorview/view"
 )
 
-// SubscribablesCollection holds the subscribables.
-const SubscribablesCollection = view.SubscribablesCollection
-
 // Subscribable offers the rows of a target to clients, under a name.
 type Subscribable struct {
 	Name string
@@ -50,7 +47,7 @@ type Via struct {
 	Match      bson.Raw
 }
 
-// ParseSubscribable reads a document of SubscribablesCollection. Its other
+// ParseSubscribable reads a document of view.SubscribablesCollection. Its other
 // top-level fields are the application's. Below those, an unknown field is an
 // error, since a misspelt one could grant too much.
 func ParseSubscribable(layout view.Layout, doc bson.Raw) (Subscribable, error) {

@@ -10,25 +10,31 @@ import (
 // maxCohort bounds the query that a cohort shares, and the views that one occupied partition sends back to their own.
 const maxCohort = 250
 
-// formCohorts lets the first builds that a batch asks for share what they can.
+// formCohorts lets the full runs that a batch asks for share what they can.
 func (r *registry) formCohorts(batch *Batch) {
-	unbuilt := map[*planner.Plan][]*entry{} // A plan is of one definition, and so of one target.
+	type kind struct {
+		plan    *planner.Plan // It is of one definition, and so of one target.
+		unbuilt bool
+	}
+	alike := map[kind][]*entry{}
 	for _, delivery := range batch.Deliveries {
 		for id, changed := range delivery.Changes {
 			if changed.Full == "" {
 				continue
 			}
-			if e := r.entries[id]; e != nil && e.view.Runs() && !e.view.Template && e.isUnbuilt() {
-				unbuilt[e.view.Plan] = append(unbuilt[e.view.Plan], e)
+			// Whether a view may still adopt its target depends on its own status.
+			if e := r.entries[id]; e != nil && e.view.Runs() && !e.view.Template && (e.isUnbuilt() || !e.view.AdoptTarget) {
+				k := kind{e.view.Plan, e.isUnbuilt()}
+				alike[k] = append(alike[k], e)
 			}
 		}
 	}
-	for _, entries := range unbuilt {
+	for k, entries := range alike {
 		if len(entries) == 1 {
 			continue
 		}
 		for members := range slices.Chunk(entries, maxCohort) {
-			cohort := &change.Cohort{}
+			cohort := &change.Cohort{Unbuilt: k.unbuilt}
 			for _, e := range members {
 				cohort.Partitions = append(cohort.Partitions, e.view.Partition.Value())
 				batch.change(e).Cohort = cohort

@@ -51,7 +51,7 @@ type committer struct {
 	spare chan *mongo.Session
 
 	mu sync.Mutex
-	// The patient lane is for cohorts, so that no change waits behind their builds.
+	// The patient lane is for cohorts, so that no change waits behind their commits.
 	prompt, patient lanes
 	seats           chan struct{}
 	busy            sync.WaitGroup
@@ -63,7 +63,7 @@ type request struct {
 	writes []server.Write
 	// promise is what followers were told of this commit. after is one without which it must not be made.
 	promise, after *Promise
-	// seated is set for a cohort's build. It is called when the request has a place in the patient lane.
+	// seated is set for a cohort's run. It is called when the request has a place in the patient lane.
 	seated func()
 
 	span  trace.Span

@@ -34,11 +34,11 @@ const (
 // full evaluates the whole view at one snapshot, and writes what differs.
 func (r *run) full(ctx context.Context) error {
 	r.Close()
-	// A cohort's view had no status, and the fence of its commit will tell if it has one by now.
-	if r.job.Change.Cohort != nil && r.stored.IsZero() && !r.inDoubt {
-		r.cohort = r.job.Change.Cohort
-	} else if err := r.readStatus(ctx); err != nil {
-		return err
+	// A view that had no status commits in any case, and the fence then tells if it has one by now.
+	if cohort := r.job.Change.Cohort; cohort == nil || !cohort.Unbuilt || !r.stored.IsZero() || r.inDoubt {
+		if err := r.readStatus(ctx); err != nil {
+			return err
+		}
 	}
 	if err := r.awaitTurn(ctx); err != nil {
 		return err

@@ -198,8 +198,6 @@ type run struct {
 	volatile []Volatile
 	// promised is what the followers were told of the run's commit, or nil.
 	promised *Promise
-	// cohort is set for a first build that is one of many.
-	cohort *change.Cohort
 	// outgrown, if set, begins the draft when the result no longer fits one transaction.
 	outgrown func()
 	draft    *draft

@@ -17,7 +17,7 @@ const (
 	maxSharedBytes  = 256 << 10
 	// maxLaneWrites bounds a shared transaction.
 	maxLaneWrites = 2000
-	// cohortWait is how long the builds of a cohort wait for more to commit with. cohortSeats bounds those that wait.
+	// cohortWait is how long the runs of a cohort wait for more to commit with. cohortSeats bounds those that wait.
 	cohortWait  = 10 * time.Millisecond
 	cohortSeats = 128
 )
@@ -98,7 +98,7 @@ func (c *committer) runLane(l *lanes, session *mongo.Session) {
 	}
 }
 
-// awaitCohort gathers the commits of first builds, for which throughput counts more than lag.
+// awaitCohort gathers the commits of full runs, for which throughput counts more than lag.
 func awaitCohort(queued func() int) {
 	if n := queued(); n > 0 && n < cohortSeats/4 {
 		time.Sleep(cohortWait)

@@ -60,7 +60,7 @@ func (r *run) commit(ctx context.Context, status view.Status, writes ...server.W
 	layout, stored := r.options.Layout, raw.Value(status)
 	update := server.Write{Collection: layout.ViewsCollection, Filter: byID(r.view.ID), Document: raw.Doc("$set", raw.D(layout.StatusField, stored))}
 	request := &request{fence: &fence{r.view.ID, r.view.Fields, &r.stored}, writes: append([]server.Write{update}, writes...), promise: r.promised, after: r.job.After}
-	if r.cohort != nil && status.Lease == nil {
+	if r.job.Change != nil && r.job.Change.Cohort != nil && status.Lease == nil {
 		request.seated = r.job.Vacate
 	}
 	receipt, err := r.committer.commit(ctx, request)

@@ -15,7 +15,7 @@ import (
 
 // prepareTarget makes the target and its indexes, unless it is not the view's to write.
 func (r *run) prepareTarget(ctx context.Context) error {
-	if r.cohort != nil && r.cohort.Prepare(func() error { return r.prepareFor(ctx, r.cohort.Partitions...) }) {
+	if cohort := r.job.Change.Cohort; cohort != nil && cohort.Prepare(func() error { return r.prepareFor(ctx, cohort.Partitions...) }) {
 		return nil
 	}
 	return r.prepareFor(ctx, r.view.Partition.Value())

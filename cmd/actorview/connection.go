@@ -15,14 +15,14 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/auth"
 
 	"github.com/actorview/actorview/actors"
+	"github.com/actorview/actorview/internal/server"
 )
 
 const (
 	defaultConnectTimeout = 5 * time.Second
 	disconnectTimeout     = time.Second
 
-	codeUnauthorized    = 13
-	wireVersionMongoDB6 = 17
+	codeUnauthorized = 13
 )
 
 // A connection is a client that can say, in one sentence with the remedy, why
@@ -85,7 +85,7 @@ func (c *connection) reach(ctx context.Context, timeout time.Duration) error {
 	case hello == nil:
 		return notYetError{fmt.Errorf("no MongoDB answers at %s (%s): check the URI's host, port and TLS options, and that the server is running",
 			c.hosts(), c.whyNoAnswer(timeout))}
-	case hello.MaxWireVersion < wireVersionMongoDB6:
+	case hello.MaxWireVersion < server.Wire60:
 		return c.tooOld()
 	case hello.Kind == "Standalone":
 		return c.notInReplicaSet()

@@ -13,7 +13,6 @@ import (
 	"github.com/actorview/actorview/internal/server"
 	"github.com/actorview/actorview/internal/value"
 	"github.com/actorview/actorview/internal/viewfile"
-	"github.com/actorview/actorview/live"
 	"github.com/actorview/actorview/view"
 )
 
@@ -158,7 +157,7 @@ func (a *Admin) Apply(ctx context.Context, p Proposal) error {
 	for _, c := range p.Changes {
 		collection := a.layout.ViewsCollection
 		if c.Subscribable {
-			collection = live.SubscribablesCollection
+			collection = view.SubscribablesCollection
 		}
 		switch c.Action {
 		case Create:

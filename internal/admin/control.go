@@ -9,7 +9,7 @@ import (
 	"github.com/actorview/actorview/internal/raw"
 	"github.com/actorview/actorview/internal/server"
 	"github.com/actorview/actorview/internal/suggest"
-	"github.com/actorview/actorview/live"
+	"github.com/actorview/actorview/view"
 )
 
 // updateEach needs no transaction, and so cannot lose to the commits of a busy engine.
@@ -106,7 +106,7 @@ func (a *Admin) Remove(ctx context.Context, r Removal) error {
 		writes = append(writes, server.Write{Collection: a.layout.ViewsCollection, Filter: byID(v.ID)})
 	}
 	for _, sub := range r.Subscribables {
-		writes = append(writes, server.Write{Collection: live.SubscribablesCollection, Filter: byID(sub.ID)})
+		writes = append(writes, server.Write{Collection: view.SubscribablesCollection, Filter: byID(sub.ID)})
 	}
 	return a.transact(ctx, writes)
 }

@@ -30,9 +30,9 @@ type Subscribable struct {
 
 // Subscribables returns them all, by name.
 func (a *Admin) Subscribables(ctx context.Context, g *Graph) (all []Subscribable, err error) {
-	docs, err := server.Read{Collection: live.SubscribablesCollection, Pipeline: []bson.Raw{raw.Doc("$sort", raw.D("_id", 1))}}.All(ctx, a.db)
+	docs, err := server.Read{Collection: view.SubscribablesCollection, Pipeline: []bson.Raw{raw.Doc("$sort", raw.D("_id", 1))}}.All(ctx, a.db)
 	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", live.SubscribablesCollection, err)
+		return nil, fmt.Errorf("read %s: %w", view.SubscribablesCollection, err)
 	}
 	for _, doc := range docs {
 		sub, err := a.subscribable(ctx, g, doc)

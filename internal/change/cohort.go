@@ -7,9 +7,11 @@ import (
 )
 
 // Cohort is views with one plan and target, each of its own partition, whose
-// first builds are asked for together. None had a status then.
+// full runs are asked for together.
 type Cohort struct {
 	Partitions []bson.RawValue
+	// Unbuilt means that none of them had a status then.
+	Unbuilt bool
 
 	once     sync.Once
 	prepared bool

@@ -16,6 +16,7 @@ import (
 
 	"github.com/actorview/actorview/internal/raw"
 	"github.com/actorview/actorview/live"
+	"github.com/actorview/actorview/view"
 )
 
 // DefaultPageAddress is a free port of the loopback interface.
@@ -30,7 +31,7 @@ var page []byte
 func (d demo) servePage(ctx context.Context, address string) (url string, stop func(), err error) {
 	for _, r := range reports {
 		subscribable := raw.D("_id", r.name, "targetCollection", r.name, "allow", bson.A{raw.D("everyone", true)})
-		if _, err := d.db.Collection(live.SubscribablesCollection).InsertOne(ctx, subscribable); err != nil {
+		if _, err := d.db.Collection(view.SubscribablesCollection).InsertOne(ctx, subscribable); err != nil {
 			return "", nil, fmt.Errorf("define subscribable %s: %w", r.name, err)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/actorview/actorview/internal/raw"
 	"github.com/actorview/actorview/live"
 	"github.com/actorview/actorview/tests/internal/wire"
+	"github.com/actorview/actorview/view"
 )
 
 // Each socket is a user, who follows one row that all follow, and some accounts of their own team.
@@ -74,7 +75,7 @@ func (b *bench) offer() {
 	b.insert("teams", 0, sockets, func(id int) bson.Raw { return raw.Doc("_id", id, "_part", tenant(0), "user", id, "team", id) })
 	b.index("teams", "_part", "user")
 	byID := func(kind string) bson.D { return raw.D("id", raw.D("field", "_id", "type", kind)) }
-	must(b.db.Collection(live.SubscribablesCollection).InsertMany(b.ctx, []bson.D{
+	must(b.db.Collection(view.SubscribablesCollection).InsertMany(b.ctx, []bson.D{
 		raw.D("_id", "status", "targetCollection", byStatus.name, "params", byID("string"), "allow", bson.A{raw.D("everyone", true)}),
 		raw.D("_id", "account", "targetCollection", accounts.name, "params", byID("int"),
 			"allow", bson.A{raw.D("field", "team", "via", raw.D("collection", "teams", "on", "team", "user", "user"))}),

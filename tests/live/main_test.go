@@ -18,11 +18,12 @@ import (
 	"github.com/actorview/actorview/tests/internal/binary"
 	"github.com/actorview/actorview/tests/internal/rig"
 	"github.com/actorview/actorview/tests/internal/wire"
+	"github.com/actorview/actorview/view"
 )
 
 func TestMain(m *testing.M) { defer binary.Remove(); mongotest.Main(m) }
 
-const subscribables = live.SubscribablesCollection
+const subscribables = view.SubscribablesCollection
 
 // copyOf defines a view that has the documents of "items" as its rows, in the target "rows".
 func copyOf(name, placement string) string {
