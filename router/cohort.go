@@ -1,10 +1,12 @@
 package router
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/actorview/actorview/internal/change"
 	"github.com/actorview/actorview/planner"
+	"github.com/actorview/actorview/view"
 )
 
 // maxCohort bounds the query that a cohort shares, and the views that one occupied partition sends back to their own.
@@ -33,6 +35,8 @@ func (r *registry) formCohorts(batch *Batch) {
 		if len(entries) == 1 {
 			continue
 		}
+		// They run in this order, so those of one cohort run close together.
+		slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(a.partition, b.partition) })
 		for members := range slices.Chunk(entries, maxCohort) {
 			cohort := &change.Cohort{Unbuilt: k.unbuilt}
 			for _, e := range members {
@@ -43,6 +47,4 @@ func (r *registry) formCohorts(batch *Batch) {
 	}
 }
 
-func (e *entry) isUnbuilt() bool {
-	return e.status.State == "" && e.status.Generation.IsZero() && e.status.Lease == nil
-}
+func (e *entry) isUnbuilt() bool { return e.status == view.Status{} }

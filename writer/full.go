@@ -112,9 +112,8 @@ func (r *run) evaluate(ctx context.Context, results *spool.Spool) error {
 	return r.bounded(ctx, func(ctx context.Context) error {
 		var planErr error
 		if plan := r.view.Plan; plan.Flow != nil && !r.options.Clock.Now().Before(r.demotedUntil) {
-			r.state = flow.New(plan.Flow, r.scope, r.budget, r.sharing)
 			if planErr = r.validate(ctx); planErr == nil {
-				planErr = r.evaluatePlan(ctx, results)
+				planErr = r.buildState(ctx, results)
 			}
 			if planErr == nil || ctx.Err() != nil || server.IsPassing(planErr) || errors.As(planErr, &lastingError{}) {
 				return planErr
@@ -190,6 +189,21 @@ func (r *run) validate(ctx context.Context) error {
 	}
 	r.parsed[hash] = true
 	return nil
+}
+
+// buildState evaluates the plan from nothing. Its quick form of a join fetches
+// documents of other partitions before it drops them, which must decide nothing for this one.
+func (r *run) buildState(ctx context.Context, results *spool.Spool) error {
+	quick := r.scope
+	quick.FilterAfter = true
+	r.state = flow.New(r.view.Plan.Flow, quick, r.budget, r.sharing)
+	if err := r.evaluatePlan(ctx, results); !server.HasCode(err, server.JoinTooLarge) {
+		return err
+	}
+	r.Close()
+	r.discard(results)
+	r.state = flow.New(r.view.Plan.Flow, r.scope, r.budget, r.sharing)
+	return r.evaluatePlan(ctx, results)
 }
 
 // evaluatePlan streams the state's output, through the tail of a partial plan.

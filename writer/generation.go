@@ -1,13 +1,16 @@
 package writer
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/actorview/actorview/internal/panics"
+	"github.com/actorview/actorview/internal/raw"
 	"github.com/actorview/actorview/internal/server"
 	"github.com/actorview/actorview/internal/spool"
 	"github.com/actorview/actorview/view"
@@ -141,24 +144,28 @@ func (r *run) underLease(ctx context.Context, s shelf, work func(context.Context
 }
 
 func (r *run) insertAll(ctx context.Context, s shelf, results documents) error {
-	inserts, ctx := errgroup.WithContext(ctx)
+	inserts, inserting := errgroup.WithContext(ctx)
 	inserts.SetLimit(insertsInFlight)
 	var group []server.Write
+	var witnesses []bson.RawValue
 	bytes := 0
 	flush := func() {
 		sent := slices.Clone(group)
+		if len(sent) > 0 {
+			witnesses = append(witnesses, keyOf(sent[0]))
+		}
 		inserts.Go(panics.AsError(func() error {
 			// After a freeze the generation may have been removed, and later rows would stay for ever.
 			if err := r.options.MayCommit(); err != nil {
 				return err
 			}
-			return server.InsertDurably(ctx, r.db, sent)
+			return server.InsertDurably(inserting, r.db, sent)
 		}))
 		group, bytes = group[:0], 0
 	}
 	d := newDiff(s)
 	defer d.close()
-	err := d.each(ctx, results, r.view.Plan.UniqueIDs, func(write server.Write) error {
+	err := d.each(inserting, results, r.view.Plan.UniqueIDs, func(write server.Write) error {
 		if _, err := checkRow(write.Document); err != nil {
 			return err
 		}
@@ -166,13 +173,27 @@ func (r *run) insertAll(ctx context.Context, s shelf, results documents) error {
 		if len(group) >= r.options.MaxTransactionRows || bytes >= server.ChunkBytes/2 {
 			flush()
 		}
-		return ctx.Err()
+		return inserting.Err()
 	})
 	if err == nil {
 		flush()
 	}
-	if insertErr := inserts.Wait(); insertErr != nil {
-		return insertErr
+	if err := cmp.Or(inserts.Wait(), err); err != nil {
+		return err
+	}
+	return r.confirmRows(ctx, s, witnesses)
+}
+
+// confirmRows looks for one row of each insert. If the target was dropped or
+// emptied meanwhile, the later inserts have gone on with no error.
+func (r *run) confirmRows(ctx context.Context, s shelf, keys []bson.RawValue) error {
+	found := 0
+	err := server.Read{Collection: s.target, Pipeline: []bson.Raw{raw.Doc("$project", raw.D("_id", true))}}.EachByID(ctx, r.db, keys, func(bson.Raw) error {
+		found++
+		return nil
+	})
+	if err == nil && found != len(keys) {
+		return fmt.Errorf("rows of %q were removed while more were written: %w", s.target, server.ErrUnmatched)
 	}
 	return err
 }

@@ -2,9 +2,13 @@ package change
 
 import (
 	"sync"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 )
+
+// preparationLasts bounds how old a check of the target can be for a view that has waited long for its turn.
+const preparationLasts = time.Second
 
 // Cohort is views with one plan and target, each of its own partition, whose
 // full runs are asked for together.
@@ -13,13 +17,19 @@ type Cohort struct {
 	// Unbuilt means that none of them had a status then.
 	Unbuilt bool
 
-	once     sync.Once
-	prepared bool
+	mu         sync.Mutex
+	preparedAt time.Time
+	failed     bool
 }
 
-// Prepare has the first view that asks prepare the target for all, and reports
-// whether that succeeded. If not, each must try for itself.
+// Prepare has one view prepare the target for all that ask soon after, and
+// reports whether that succeeded. Once it has not, each must try for itself.
 func (c *Cohort) Prepare(prepare func() error) bool {
-	c.once.Do(func() { c.prepared = prepare() == nil })
-	return c.prepared
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.failed && time.Since(c.preparedAt) > preparationLasts {
+		c.failed = prepare() != nil
+		c.preparedAt = time.Now()
+	}
+	return !c.failed
 }

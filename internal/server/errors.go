@@ -22,6 +22,7 @@ const (
 	ChangeStreamFatal    = 280
 	ChangeStreamLost     = 286
 	TransactionTooLarge  = 388
+	JoinTooLarge         = 4568
 	DuplicateKey         = 11000
 )
 

@@ -1,14 +1,21 @@
 package format
 
 import (
+	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.mongodb.org/mongo-driver/v2/event"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/actorview/actorview/actors"
+	"github.com/actorview/actorview/internal/mongotest"
 	"github.com/actorview/actorview/view"
+	"github.com/actorview/actorview/writer"
 )
 
 const cohortSize = 40
@@ -21,13 +28,16 @@ func (s shop) defineCohort(fields string) {
 	}
 }
 
-func TestManyFirstBuildsPrepareTheirTargetOnce(t *testing.T) {
+func TestManyFirstBuildsPrepareTheirTargetTogether(t *testing.T) {
 	s := newShop(t)
 	s.defineCohort(`, "indexes": [{"total": 1}]`)
 	var config actors.Config
 	commands := s.spyOn(&config)
 	s.start(config)
-	require.Equal(t, []string{"aggregate totals", "createIndexes totals", "createIndexes totals"}, commands.take("aggregate totals", "createIndexes"))
+	require.Less(t, len(commands.take("aggregate totals", "createIndexes")), cohortSize, "each alone would send three")
+	indexes, err := s.DB.Collection("totals").Indexes().ListSpecifications(s.Context())
+	require.NoError(t, err)
+	require.Len(t, indexes, 3)
 	s.RequireExact()
 }
 
@@ -45,6 +55,31 @@ func TestOnePartitionsFaultSparesTheOthersThatAreBuiltWithIt(t *testing.T) {
 			s.requireRows(fmt.Sprint("p", i), fmt.Sprintf(`{"_id": "tea", "total": %d}`, i))
 		}
 	}
+}
+
+func TestViewsWithAStatusButNoRowsAreBuiltAtTheFirstTry(t *testing.T) {
+	s := newShop(t)
+	s.defineCohort(`, "_materializerStatus": {"paused": true, "seq": 1}`)
+	s.start(actors.Config{})
+	require.Len(t, s.TakeRuns(), cohortSize)
+	s.RequireExact()
+}
+
+func TestAGenerationThatLostRowsToADropIsNotShown(t *testing.T) {
+	s := newShop(t)
+	s.addLongOrders()
+	s.define("totals", `"_part": "long", "pipeline": []`)
+	drop := sync.OnceFunc(func() { assert.NoError(t, s.DB.Collection("totals").Drop(s.Context())) })
+	monitor := &event.CommandMonitor{Succeeded: func(_ context.Context, e *event.CommandSucceededEvent) {
+		if e.CommandName == "insert" {
+			drop()
+		}
+	}}
+	s.start(actors.Config{Database: mongotest.Connect(t, mongotest.URI(t), options.Client().SetMonitor(monitor)).Database(s.DB.Name())})
+	first := s.TakeRuns()[0]
+	require.Equal(t, writer.Interrupted, first.Outcome)
+	require.ErrorContains(t, first.Err, "were removed")
+	s.RequireExact()
 }
 
 // addLongOrders adds more than one reply holds, with the prices from 1 on.

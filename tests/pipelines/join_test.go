@@ -2,6 +2,7 @@ package pipelines
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -10,7 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/actorview/actorview/actors"
+	"github.com/actorview/actorview/internal/mongod"
+	"github.com/actorview/actorview/internal/mongotest"
+	"github.com/actorview/actorview/tests/internal/rig"
 	"github.com/actorview/actorview/view"
+	"github.com/actorview/actorview/writer"
 )
 
 // Each foreign key comes alone, so that no other can reach a document for it.
@@ -127,3 +132,19 @@ type skippingClock struct {
 func (c *skippingClock) Now() time.Time                  { return c.Clock.Now().Add(time.Duration(c.skipped.Load())) }
 func (c *skippingClock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
 func (c *skippingClock) Until(t time.Time) time.Duration { return t.Sub(c.Now()) }
+
+func TestAnotherPartitionsDocumentsCannotPushAJoinOutOfItsPlan(t *testing.T) {
+	server := mongotest.Dedicated(t, mongod.Options{Parameters: map[string]string{"internalLookupStageIntermediateDocumentMaxSizeBytes": "17000000"}})
+	b := bench{rig.On(t, mongotest.Connect(t, server.URI()).Database("shop"))}
+	b.Insert("b", numbered(2, `{"_id": #, "_part": "other", "text": "`+strings.Repeat("x", 9<<20)+`"}`)...)
+	b.put("b", `{"_id": 2, "n": 1}`)
+	b.put("a", `{"_id": 1, "k": [2]}`)
+	b.define(`[{"$lookup": {"from": "b", "localField": "k", "foreignField": "_id", "as": "j"}}]`)
+	b.build(actors.Config{})
+	b.Update("a", `{}`, `{"$set": {"k": [0, 1, 2]}}`)
+	b.RequireExact()
+	require.Equal(t, writer.FellBack, b.TakeRuns()[0].Outcome, "the quick form of the join has met the limit")
+	require.Equal(t, view.ModeIncremental, b.Status("v0").Mode)
+	b.Update("b", `{"_id": 2}`, `{"$inc": {"n": 1}}`)
+	b.follows()
+}

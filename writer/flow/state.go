@@ -46,7 +46,6 @@ type State struct {
 
 // New returns a state that has read nothing yet.
 func New(flow planner.Flow, scope guard.Scope, budget *Budget, sharing *Sharing) *State {
-	scope.FilterAfter = true // A flow's errors lead to the plain pipeline.
 	return &State{
 		db: sharing.db, flow: flow, scope: scope, budget: budget, sharing: sharing,
 		groups: map[*planner.Group]*group{}, scoped: map[*planner.Segment][]bson.Raw{},
