@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// restPerEvent leaves a light flow as it is, and takes a flood to its bound in a few batches.
-	restPerEvent = 100 * time.Microsecond
+	// restPerEvent leaves a lone write as it is, and takes a steady flow to its bound in a few batches.
+	restPerEvent = 400 * time.Microsecond
 	// The bounds of a rest, for a flow over many partitions and for one partition's flood.
 	maxSpreadRest, maxFloodRest = 3 * time.Millisecond, 8 * time.Millisecond
 	// minRest is the shortest that timers keep.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -30,18 +31,24 @@ func pickWhere(s shop, probed bool) int {
 	}
 }
 
-// steadyLoad updates 1,000 random orders a second, in requests of ten.
-func (b *bench) steadyLoad(s shop) (stop func()) {
-	started, sent := time.Now(), 0
-	stopWrites := b.background(func(context.Context) error {
-		time.Sleep(time.Until(started.Add(time.Duration(sent) * time.Millisecond)))
-		sent += 10
-		return b.raiseAll("orders", 10, func() int { return pickWhere(s, false) })
-	})
+// steadyLoad updates 1,000 random orders a second, in requests of that size. It
+// has as many clients as give each 4 ms for a request.
+func (b *bench) steadyLoad(s shop, size int) (stop func()) {
+	started := time.Now()
+	var sent atomic.Int64
+	stops := make([]func(), max(4/size, 1))
+	for i := range stops {
+		stops[i] = b.background(func(context.Context) error {
+			time.Sleep(time.Until(started.Add(time.Duration(sent.Add(int64(size))) * time.Millisecond)))
+			return b.raiseAll("orders", size, func() int { return pickWhere(s, false) })
+		})
+	}
 	return func() {
-		stopWrites()
-		if rate := float64(sent) / time.Since(started).Seconds(); rate < 950 {
+		if rate := float64(sent.Load()) / time.Since(started).Seconds(); rate < 950 {
 			fmt.Printf("Note: the load reached only %.0f updates a second.\n", rate)
+		}
+		for _, stop := range stops {
+			stop()
 		}
 	}
 }
@@ -77,7 +84,7 @@ func manyTenants(b *bench) {
 			}
 		}
 	})
-	stopMerging, stopLoad := b.mergeOnChange(s.partitions, tenantViews), b.steadyLoad(s)
+	stopMerging, stopLoad := b.mergeOnChange(s.partitions, tenantViews), b.steadyLoad(s, 10)
 	time.Sleep(5 * time.Second) // The queue grows to its steady length.
 	byHand := b.lagsFor(20*time.Second, func() probe {
 		order := pickWhere(s, true)
@@ -88,10 +95,12 @@ func manyTenants(b *bench) {
 	for _, through := range b.interfaces {
 		floor := b.floor()
 		e, built := b.buildTenants(through, s)
-		b.flush()
-		stopLoad := b.steadyLoad(s)
-		lags := b.lagsFor(20*time.Second, b.tenantProbes(s))
-		stopLoad()
+		lagsUnder := func(requestSize int) sample {
+			b.flush()
+			defer b.steadyLoad(s, requestSize)()
+			return b.lagsFor(20*time.Second, b.tenantProbes(s))
+		}
+		lags, oneByOne := lagsUnder(10), lagsUnder(1)
 		megabytes := e.megabytes()
 		b.verify()
 		e.stop()
@@ -99,6 +108,8 @@ func manyTenants(b *bench) {
 		b.table.times(work, through, "refresh of each view / build", refresh, built, atLeast(2))
 		b.table.times(work, through, "lag / floor", lags.median(), floor, atMost(5))
 		b.table.times(work, through, "p99 lag / floor", lags.quantile(0.99), floor, atMost(30))
+		b.table.times(work, through, "lag / floor, a request for each update", oneByOne.median(), floor, atMost(5))
+		b.table.times(work, through, "p99 lag / floor, a request for each update", oneByOne.quantile(0.99), floor, atMost(30))
 		b.table.times(work, through, "merge on change / lag", byHand.median(), lags.median(), atLeast(100))
 		b.table.add(work, through, "memory / 200 MB", fmt.Sprintf("%.0f MB", megabytes), megabytes/200, atMost(1))
 	}
