@@ -70,7 +70,11 @@ func TestShardedCluster(t *testing.T) {
 		for range 3 {
 			b.awaitProgress("branches/a")
 		}
-		b.admin(`{"moveChunk": "%s.accounts", "find": {"_id": "a0"}, "to": %q}`, b.DB.Name(), mongod.ShardName(1))
+		// The server gives a move up if the trades keep it from its locks, and a balancer would try again.
+		move := fmt.Sprintf(`{"moveChunk": "%s.accounts", "find": {"_id": "a0"}, "to": %q}`, b.DB.Name(), mongod.ShardName(1))
+		b.await(func(ctx context.Context) error {
+			return b.DB.Client().Database("admin").RunCommand(ctx, mongotest.Doc(t, move)).Err()
+		})
 		b.awaitProgress("branches/a")
 		stop()
 		b.deposit()
