@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -85,11 +86,12 @@ func (b *bench) start(through via) engine {
 
 func (b *bench) startBinary(path string) engine {
 	process := exec.CommandContext(b.ctx, path, "run", "--uri", b.uri, "--db", b.db.Name())
+	log := must(os.Create(path + "." + b.db.Name() + ".log"))
+	defer log.Close()
+	process.Stderr = log
 	check(process.Start())
-	// It has started once it follows the stream, which it does after it has taken the views over.
-	b.await(func() bool {
-		return must(b.db.Collection(layout.EngineCollection()).CountDocuments(b.ctx, raw.D("tenures.pid", process.Process.Pid))) > 0
-	})
+	// That is when actors.Start returns to an embedder.
+	b.await(func() bool { return bytes.Contains(must(os.ReadFile(log.Name())), []byte(`"message":"started"`)) })
 	return engine{
 		stop: func() {
 			check(process.Process.Signal(os.Interrupt))
