@@ -152,7 +152,9 @@ func (r *run) insertAll(ctx context.Context, s shelf, results documents) error {
 	flush := func() {
 		sent := slices.Clone(group)
 		if len(sent) > 0 {
-			witnesses = append(witnesses, keyOf(sent[0]))
+			key := keyOf(sent[0])
+			key.Value = slices.Clone(key.Value) // Or it would keep its whole row in memory.
+			witnesses = append(witnesses, key)
 		}
 		inserts.Go(panics.AsError(func() error {
 			// After a freeze the generation may have been removed, and later rows would stay for ever.
